@@ -1,0 +1,1 @@
+"""Cron as a shared service, on PostgreSQL."""

@@ -1,0 +1,1 @@
+"""Pure decisions and the values that they work on. No I/O; time is an argument."""

@@ -1,0 +1,45 @@
+"""One attempt at a run, as a worker holds it between the claim and the result."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from tickwell.model.ids import format_job_id, format_run_id
+from tickwell.model.run import Kind
+
+
+def rfc3339(instant: datetime) -> str:
+    """An instant that is already in UTC, as it goes out everywhere."""
+    return instant.isoformat().replace("+00:00", "Z")
+
+
+@dataclass(slots=True)
+class Attempt:
+    job_id: int
+    due_at: datetime
+    number: int
+    fence_token: int
+    team_id: int
+    kind: Kind
+    exclusive: bool
+    """The job forbids overlap, so the attempt must not outlive its lease."""
+    job_name: str | None
+    target_json: str
+    args_json: str
+    timeout_s: float
+
+    @property
+    def run_id(self) -> str:
+        return format_run_id(self.job_id, self.due_at)
+
+    def environment(self, team: str) -> dict[str, str]:
+        """The run's facts, as a container or a command gets them."""
+        return {
+            "TICKWELL_RUN_ID": self.run_id,
+            "TICKWELL_JOB_ID": format_job_id(self.job_id),
+            "TICKWELL_JOB_NAME": self.job_name or "",
+            "TICKWELL_TEAM": team,
+            "TICKWELL_DUE_AT": rfc3339(self.due_at),
+            "TICKWELL_ATTEMPT": str(self.number),
+            "TICKWELL_FENCE_TOKEN": str(self.fence_token),
+            "TICKWELL_ARGS": self.args_json,
+        }

@@ -1,0 +1,41 @@
+"""The ways in which a request can be refused. Each message names the cause and the mend."""
+
+
+class TickwellError(Exception):
+    """An error whose message is meant for the user."""
+
+
+class Invalid(TickwellError, ValueError):
+    """The input is wrong, whatever the state of the system."""
+
+    def __init__(self, message: str, *, field: str | None = None) -> None:
+        super().__init__(message)
+        self.field = field
+
+
+class NotFound(TickwellError):
+    """There is no such thing, or it is another team's."""
+
+
+class Forbidden(TickwellError):
+    """The caller's role or team does not allow this."""
+
+
+class Conflict(TickwellError):
+    """The action does not fit the present state."""
+
+
+class Stale(TickwellError):
+    """The caller expected another version of the job."""
+
+
+class OverLimit(TickwellError):
+    """A team's quota or a token's rate is used up."""
+
+
+class Unavailable(TickwellError):
+    """A database is away. The same request may succeed shortly."""
+
+
+class Misconfigured(TickwellError):
+    """A process cannot start with these settings, or on this database."""

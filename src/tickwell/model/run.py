@@ -1,0 +1,25 @@
+"""The words for runs and attempts."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["http", "container", "command"]
+Trigger = Literal["schedule", "catch_up", "manual"]
+RunState = Literal["queued", "running", "succeeded", "dead", "cancelled", "skipped"]
+Outcome = Literal["succeeded", "failed", "timed_out", "lost", "cancelled"]
+WaitingFor = Literal["due_time", "backoff", "resume", "overlap", "quota", "slot", "worker"]
+SkipReason = Literal["paused", "missed", "overlap", "expired", "max_queued"]
+
+
+@dataclass(slots=True)
+class Result:
+    """How one attempt ended."""
+
+    outcome: Outcome
+    error: str | None = None
+    http_status: int | None = None
+    exit_code: int | None = None
+    oom_killed: bool = False
+    log: bytes = b""
+    """At most 4 kB, secrets masked: the start of a reply, or the end of a process's output."""
+    retry_after_s: float = 0

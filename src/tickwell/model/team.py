@@ -1,0 +1,27 @@
+"""A team: the unit of privacy, quota and fairness."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, slots=True)
+class Team:
+    team_id: int
+    name: str
+    max_concurrent: int = 200
+    weight: int = 1
+    max_jobs: int = 1_000_000
+    max_queued: int = 1_000_000
+    allowed_pools: tuple[str, ...] = ("default",)
+    allow_commands: bool = False
+    kubernetes_namespace: str | None = None
+    kubernetes_service_account: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Credentials:
+    """What a worker needs to act for a team, decrypted."""
+
+    team: Team
+    signing_keys: tuple[bytes, ...] = field(repr=False)
+    """The current key first; during a rotation, the one before it too."""
+    secrets: dict[str, str] = field(repr=False)

@@ -1,0 +1,1 @@
+"""What a run does: an HTTP callback, a container or a command."""
