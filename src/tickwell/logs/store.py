@@ -1,0 +1,144 @@
+"""Where logs are kept: `DAY/RUN_ID/ATTEMPT/CHUNK.log`, by the day on which the run was due."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, date, timedelta
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+from urllib.parse import unquote, urlsplit
+
+from obstore.exceptions import BaseError
+from obstore.store import LocalStore, S3Store
+
+from tickwell.logs.writer import LogWriter
+from tickwell.model.errors import Misconfigured, Unavailable
+from tickwell.model.ids import RunKey, format_run_id
+from tickwell.settings import Settings
+
+FOLLOW_POLL_S = 0.25
+READ_AHEAD = 8
+MAX_UNFINISHED = 16
+"""Logs of ended attempts that may wait in memory for the store to come back."""
+
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_CHUNK = re.compile(rf"{_DAY.pattern}/(run_\w+)/\d+/\d+\.log")
+
+
+class LogStore:
+    def __init__(self, connect: Callable[[], LocalStore | S3Store]) -> None:
+        self._connect = connect
+        self._writers: dict[LogWriter, None] = {}  # Oldest first.
+
+    @classmethod
+    def open(cls, settings: Settings) -> Self:
+        """Touches nothing yet: a role must start even while the store is down."""
+        if settings.log_store is None:
+            return cls(lambda: _folder(settings.data_dir / "logs"))
+        url = urlsplit(settings.log_store)
+        if url.scheme == "file" and not url.netloc and url.path.startswith("/"):
+            return cls(lambda: _folder(Path(unquote(url.path))))
+        if url.scheme == "s3" and url.netloc and "@" not in url.netloc:
+            return cls(lambda: _bucket(url.netloc, url.path.strip("/")))
+        raise Misconfigured(
+            "TICKWELL_LOG_STORE must be file:///ABSOLUTE/FOLDER or s3://BUCKET/PREFIX; "
+            "S3's endpoint and keys go in the AWS_* variables"
+        )
+
+    @cached_property
+    def _objects(self) -> LocalStore | S3Store:
+        return self._connect()
+
+    def writer(self, run: RunKey, attempt: int) -> LogWriter:
+        async def put(number: int, chunk: bytes) -> None:
+            with _reaching_store():
+                await self._objects.put_async(_key(run, attempt, number), chunk)
+
+        for abandoned in [each for each in self._writers if each.closed][:-MAX_UNFINISHED]:
+            abandoned.uploading.cancel()
+        writer = LogWriter(put)
+        self._writers[writer] = None
+        writer.uploading.add_done_callback(lambda _: self._writers.pop(writer))
+        return writer
+
+    async def read(
+        self, run: RunKey, attempt: int, *, ended: Callable[[], Awaitable[bool]] | None = None
+    ) -> AsyncIterator[bytes]:
+        """What is stored of an attempt's log. With `ended`, follow it until that says True."""
+        number, window = 0, 1
+        following = ended
+        while True:
+            keys = [_key(run, attempt, number + ahead) for ahead in range(window)]
+            for chunk in await asyncio.gather(*map(self._get, keys)):
+                if chunk is None:
+                    break
+                yield chunk
+                number += 1
+            else:
+                window = min(2 * window, READ_AHEAD)
+                continue
+            window = 1
+            if following is None:
+                return
+            if await following():
+                following = None  # One more look, for what was stored just before the end.
+            else:
+                await asyncio.sleep(FOLLOW_POLL_S)
+
+    async def drop_before(self, day: date, keep: Collection[str] = ()) -> int:
+        """Delete the logs of runs due before `day`, but for the run ids in `keep`.
+
+        Answers the number of chunks. Newer days are not listed, and foreign files are left.
+        """
+        kept = set(keep)
+        dropped = 0
+        with _reaching_store():
+            for folder in (await self._objects.list_with_delimiter_async())["common_prefixes"]:
+                if not _DAY.fullmatch(folder) or folder >= f"{day:%Y-%m-%d}":
+                    continue
+                async for page in self._objects.list_async(folder, chunk_size=1000):
+                    chunks = (_CHUNK.fullmatch(item["path"]) for item in page)
+                    keys = [chunk[0] for chunk in chunks if chunk and chunk[1] not in kept]
+                    with suppress(FileNotFoundError):  # Another scheduler is doing the same.
+                        await self._objects.delete_async(keys)
+                        dropped += len(keys)
+        return dropped
+
+    async def _get(self, key: str) -> bytes | None:
+        with _reaching_store():
+            objects = self._objects
+            try:
+                return bytes(await (await objects.get_async(key)).bytes_async())
+            except FileNotFoundError:
+                return None
+
+
+def _key(run: RunKey, attempt: int, number: int) -> str:
+    return f"{run.due_at.astimezone(UTC):%Y-%m-%d}/{format_run_id(*run)}/{attempt}/{number:08}.log"
+
+
+def _folder(path: Path) -> LocalStore:
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return LocalStore(path, automatic_cleanup=True)
+
+
+def _bucket(name: str, prefix: str) -> S3Store:
+    return S3Store(
+        name,
+        prefix=prefix or None,
+        # Plain HTTP is used only where AWS_ENDPOINT_URL asks for it.
+        client_options={"allow_http": True, "timeout": timedelta(seconds=15)},
+        # By default obstore would retry for three minutes.
+        retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=5)},
+    )
+
+
+@contextmanager
+def _reaching_store() -> Iterator[None]:
+    try:
+        yield
+    except (BaseError, OSError) as error:
+        cause = str(error).partition("\n")[0]
+        raise Unavailable(f"the log store cannot be reached: {cause}") from error
