@@ -1,0 +1,141 @@
+"""pydantic's errors, as a field and a plain message each: the same in API, CLI and files."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from difflib import get_close_matches
+from typing import Any, NamedTuple, get_args
+
+from pydantic import BaseModel, ValidationError
+
+from tickwell.model.errors import Invalid
+from tickwell.model.spec import JobSpec
+from tickwell.model.target import CommandTarget, ContainerTarget, HttpTarget
+
+_TARGETS: dict[str | int, type[BaseModel]] = {
+    "http": HttpTarget,
+    "container": ContainerTarget,
+    "command": CommandTarget,
+}
+
+# What other schedulers call it, where spelling alone would not lead to our name.
+_SYNONYMS = {
+    "cron": "schedule",
+    "timezone": "tz",
+    "time_zone": "tz",
+    "zone": "tz",
+    "at": "run_at",
+    "url": "target",
+    "command": "target",
+    "retries": "max_retries",
+    "payload": "args",
+    "suspend": "paused",
+    "enabled": "paused",
+    "environment": "env",
+    "args": "command",
+    "cmd": "command",
+    "data": "body",
+}
+
+_AN_OBJECT = "must be an object with named fields"
+_MESSAGES = {
+    "missing": "is required",
+    "string_type": "must be text: put it in quotes",
+    "string_unicode": "contains a lone surrogate, which is not Unicode: remove it",
+    "string_too_short": "must not be empty",
+    "string_too_long": "is too long: the limit is {max_length:,} characters",
+    "too_long": "has too many items: the limit is {max_length:,}",
+    "int_type": "must be a whole number",
+    "int_parsing": "must be a whole number",
+    "float_type": "must be a number",
+    "finite_number": "must be a number, not NaN or Infinity",
+    "bool_type": "must be true or false",
+    "list_type": "must be a list",
+    "dict_type": _AN_OBJECT,
+    "model_type": _AN_OBJECT,
+    "model_attributes_type": _AN_OBJECT,
+    "literal_error": "must be {expected}",
+    "greater_than": "must be more than {gt:,.10g}",
+    "greater_than_equal": "must be at least {ge:,.10g}",
+    "less_than_equal": "is too large: the limit is {le:,.10g}",
+    "union_tag_not_found": "needs a type: http, container or command",
+    "union_tag_invalid": "has an unknown type: use http, container or command",
+}
+
+
+class Problem(NamedTuple):
+    field: str
+    """Such as `target.url` or `jobs.3.schedule`. Empty when the whole input is meant."""
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.field}: {self.message}" if self.field else self.message
+
+
+def problems(
+    error: ValidationError | Iterable[Mapping[str, Any]], model: type[BaseModel] = JobSpec
+) -> list[Problem]:
+    """Every problem of a failed validation. Right names are suggested from `model`."""
+    details = error.errors(include_url=False) if isinstance(error, ValidationError) else error
+    return [_problem(detail, model) for detail in details]
+
+
+def parse_spec(data: Any) -> JobSpec:
+    """Validate a job, raising one `Invalid` that lists all that is wrong with it."""
+    try:
+        return JobSpec.model_validate(data)
+    except ValidationError as error:
+        found = problems(error)
+        raise Invalid("; ".join(map(str, found)), field=found[0].field or None) from None
+
+
+def _problem(detail: Mapping[str, Any], model: type[BaseModel]) -> Problem:
+    place, context = detail["loc"], detail.get("ctx", {})
+    # pydantic puts a target's type among the field names, where the user wrote none.
+    path = [
+        str(part)
+        for before, part in zip(("", *place), place, strict=False)
+        if not (before == "target" and part in _TARGETS) and part != "[key]"
+    ]
+    if isinstance(cause := context.get("error"), ValueError):
+        message = str(cause)
+        if isinstance(cause, Invalid) and cause.field and cause.field not in path[-1:]:
+            path.append(cause.field)
+    elif detail["type"] == "extra_forbidden":
+        message = unknown_field(path[-1], _fields_at(model, place[:-1]))
+    elif path[-1:] == ["target"] and _MESSAGES.get(detail["type"]) == _AN_OBJECT:
+        message = "must be a URL, or an object with a type: http, container or command"
+    elif template := _MESSAGES.get(detail["type"]):
+        message = template.format_map(context)
+    else:
+        message = detail["msg"].replace("Input should", "must")
+    return Problem(".".join(map(_printable, path)), message)
+
+
+def unknown_field(name: str, known: Sequence[str]) -> str:
+    lower = name[:60].lower()
+    nearest = get_close_matches(lower, known, n=1)
+    if _SYNONYMS.get(lower) in known:
+        nearest = [_SYNONYMS[lower]]
+    if nearest:
+        return f"unknown field: did you mean {nearest[0]}?"
+    return f"unknown field: the fields are {', '.join(known)}" if known else "unknown field"
+
+
+def _fields_at(model: type[BaseModel], place: Sequence[str | int]) -> list[str]:
+    if place and place[-1] in _TARGETS:
+        return list(_TARGETS[place[-1]].model_fields)
+    for part in place:
+        if isinstance(part, str) and (field := model.model_fields.get(part)):
+            model = _model_in(field.annotation) or model
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
+def _model_in(annotation: Any) -> type[BaseModel] | None:
+    if inner := get_args(annotation):
+        return next(filter(None, map(_model_in, inner)), None)
+    is_model = isinstance(annotation, type) and issubclass(annotation, BaseModel)
+    return annotation if is_model else None
+
+
+def _printable(name: str) -> str:
+    """A field's name is the user's text too, and goes to terminals and logs."""
+    return name[:100] if name.isprintable() else ascii(name[:100])

@@ -1,0 +1,215 @@
+"""A job as its owner defines it. Checks that need the clock or the team are the service's."""
+
+import re
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
+
+from tickwell.model.errors import Invalid
+from tickwell.model.ids import is_job_id
+from tickwell.model.schedule import find_zone, parse_schedule
+from tickwell.model.target import HttpTarget, TaggedTarget, Target
+from tickwell.model.times import parse_timestamp, round_up, to_utc
+from tickwell.model.values import CLOSED, WHOLE, Text, check_json, check_line, check_text
+
+MAX_ARGS_BYTES = 64 * 1024
+MAX_TIMEOUT_S = 7 * 86_400
+HTTP_TIMEOUT_S, OTHER_TIMEOUT_S = 300, 3600
+PRIORITIES = {"low": 2, "normal": 5, "high": 8}
+POOL_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
+
+_TEN_YEARS_S = 3653 * 86_400
+
+
+def _check_name(name: str) -> str:
+    if check_line(name) != name.strip():
+        raise Invalid("starts or ends with a space: remove it")
+    if is_job_id(name) or name in (".", ".."):
+        raise Invalid("would be taken for a job id or a path: choose another name")
+    return name
+
+
+JobName = Annotated[
+    str, Field(strict=True, min_length=1, max_length=200), AfterValidator(_check_name)
+]
+Description = Annotated[str, Field(strict=True, max_length=10_000), AfterValidator(check_text)]
+IdempotencyKey = Annotated[
+    str, Field(strict=True, min_length=1, max_length=255), AfterValidator(check_line)
+]
+Priority = Annotated[int, Field(strict=True, ge=0, le=9), WHOLE]
+Seconds = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+Timeout = Annotated[Seconds, Field(gt=0, le=MAX_TIMEOUT_S)]
+
+
+class JobSpec(BaseModel):
+    """A job: when to run, what to run, and what to do when that goes wrong."""
+
+    model_config = CLOSED | ConfigDict(
+        json_schema_extra={
+            "examples": [
+                {
+                    "name": "daily-report",
+                    "schedule": "0 9 * * MON-FRI",
+                    "tz": "Europe/Berlin",
+                    "target": "https://example.com/hooks/report",
+                }
+            ]
+        }
+    )
+
+    # Fields are checked in this order, so each may lean on those above it.
+    name: JobName | None = Field(default=None, description="Unique in the team, and fixed.")
+    description: Description | None = Field(default=None, description="A note for people.")
+    tz: Text = Field(
+        default="UTC",
+        description="The IANA zone of the schedule, and of times that have no offset.",
+        examples=["Europe/Berlin"],
+    )
+    schedule: Text | None = Field(
+        default=None,
+        description="Five cron fields, or six with seconds first; `@daily` and its kin; "
+        "`@every 90s`; or `hourly`, `daily`, `weekly` or `monthly` at a time Tickwell picks.",
+        examples=["0 9 * * MON-FRI", "@every 90s", "daily"],
+        json_schema_extra={"maxLength": 256},
+    )
+    run_at: datetime | None = Field(
+        default=None,
+        description="When a one-off job runs. Give this or `schedule`.",
+        examples=["2030-01-05T09:00:00Z", "2030-01-05 09:00"],
+    )
+    start_at: datetime | None = Field(default=None, description="No tick before this time.")
+    end_at: datetime | None = Field(default=None, description="No tick after this time.")
+    paused: bool = Field(default=False, strict=True, description="A paused job starts nothing.")
+    target: TaggedTarget = Field(description="What to run. A bare URL is an HTTP POST.")
+    args: Any = Field(
+        default=None, description="Any JSON, up to 64 kB and 32 levels, passed to each run."
+    )
+    timeout_s: Timeout = Field(
+        default=None,  # type: ignore[assignment]  # _default_timeout fills it in
+        validate_default=True,
+        description="Seconds for each attempt. By default 300 for HTTP, else 3,600.",
+    )
+    max_retries: Annotated[int, Field(strict=True, ge=0, le=100), WHOLE] = Field(
+        default=3, description="How often a failed run is tried again before it is dead."
+    )
+    retry_backoff_s: Annotated[Seconds, Field(ge=0, le=86_400)] = Field(
+        default=10, description="Seconds before the first retry. Each wait doubles, up to an hour."
+    )
+    priority: Priority = Field(
+        default=5, description="0 to 9, higher first; or `low`, `normal`, `high` (2, 5, 8)."
+    )
+    overlap: Literal["allow", "skip", "queue", "replace"] = Field(
+        default="allow", description="What a tick does while an earlier run is unfinished."
+    )
+    catch_up: Literal["skip", "once", "all"] = Field(
+        default="once", description="Which missed ticks run: none, the latest, or the latest 1,000."
+    )
+    grace_s: Annotated[Seconds, Field(ge=0, le=_TEN_YEARS_S)] = Field(
+        default=300, description="A tick that an outage delays by more seconds than this is missed."
+    )
+    expires_after_s: Annotated[Seconds, Field(gt=0, le=_TEN_YEARS_S)] | None = Field(
+        default=None, description="A run not started this many seconds after it was due is skipped."
+    )
+    jitter_s: Annotated[Seconds, Field(ge=0, le=86_400)] = Field(
+        default=0, description="Runs start at a stable offset below this many seconds."
+    )
+    pool: Text = Field(default="default", description="Which workers run it.")
+    idempotency_key: IdempotencyKey | None = Field(
+        default=None, description="For 24 hours, a create with the same key gets the first answer."
+    )
+
+    @field_validator("tz")
+    @classmethod
+    def _proper_zone(cls, tz: str) -> str:
+        return find_zone(tz).key
+
+    @field_validator("schedule")
+    @classmethod
+    def _can_fire(cls, schedule: str | None, info: ValidationInfo) -> str | None:
+        if schedule is not None:
+            parse_schedule(schedule, info.data.get("tz", "UTC"))
+        return schedule
+
+    @field_validator(
+        "run_at", "start_at", "end_at", mode="before", json_schema_input_type=str | None
+    )
+    @classmethod
+    def _in_utc(cls, value: Any, info: ValidationInfo) -> datetime | None:
+        tz = info.data.get("tz", "UTC")
+        if value is None:
+            return None
+        if isinstance(value, str):
+            instant = parse_timestamp(value, tz)
+        elif isinstance(value, datetime):
+            instant = to_utc(value, tz)
+        else:
+            raise Invalid("must be a date and time as text, such as 2030-01-05T09:00:00Z")
+        # Ticks are whole seconds, and none may be early or past the end.
+        if info.field_name == "end_at":
+            return instant.replace(microsecond=0)
+        return to_utc(round_up(instant))
+
+    @field_validator("target", mode="before", json_schema_input_type=str | TaggedTarget)
+    @classmethod
+    def _bare_url(cls, target: Any) -> Any:
+        return {"type": "http", "url": target} if isinstance(target, str) else target
+
+    @field_validator("args")
+    @classmethod
+    def _small_json(cls, args: Any) -> Any:
+        return check_json(args, MAX_ARGS_BYTES)
+
+    @field_validator("timeout_s", mode="before", json_schema_input_type=Timeout | None)
+    @classmethod
+    def _default_timeout(cls, timeout_s: Any, info: ValidationInfo) -> Any:
+        return default_timeout_s(info.data.get("target")) if timeout_s is None else timeout_s
+
+    @field_validator(
+        "priority",
+        mode="before",
+        json_schema_input_type=Priority | Literal["low", "normal", "high"],
+    )
+    @classmethod
+    def _priority_words(cls, priority: Any) -> Any:
+        if not isinstance(priority, str):
+            return priority
+        if priority.lower() not in PRIORITIES:
+            raise Invalid("must be a number from 0 to 9, or low, normal or high")
+        return PRIORITIES[priority.lower()]
+
+    @field_validator("pool")
+    @classmethod
+    def _pool_name(cls, pool: str) -> str:
+        if not POOL_NAME.fullmatch(pool):
+            raise Invalid("must be 1 to 63 letters, digits, dots, hyphens or underscores")
+        return pool
+
+    @model_validator(mode="after")
+    def _one_kind_of_timing(self) -> Self:
+        if self.schedule is None and self.run_at is None:
+            raise Invalid("give a schedule, or run_at for a job that runs once", field="schedule")
+        if self.schedule is not None and self.run_at is not None:
+            raise Invalid("give either schedule or run_at, not both", field="run_at")
+        if self.start_at and self.end_at and self.end_at < self.start_at:
+            raise Invalid("is before start_at, so the job would never run", field="end_at")
+        if (at := self.run_at) and not (self.start_at or at) <= at <= (self.end_at or at):
+            raise Invalid("is outside start_at and end_at, so it would never run", field="run_at")
+        return self
+
+    @field_serializer("timeout_s", "retry_backoff_s", "grace_s", "expires_after_s", "jitter_s")
+    def _without_point(self, seconds: float | None) -> int | float | None:
+        return int(seconds) if seconds is not None and seconds % 1 == 0 else seconds
+
+
+def default_timeout_s(target: Target | None) -> int:
+    return HTTP_TIMEOUT_S if isinstance(target, HttpTarget) else OTHER_TIMEOUT_S

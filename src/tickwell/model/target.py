@@ -1,0 +1,229 @@
+"""What a job runs: an HTTP callback, a container or a command."""
+
+import re
+import shlex
+from functools import lru_cache
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    Field,
+    TypeAdapter,
+    ValidationInfo,
+    field_validator,
+)
+
+from tickwell.model.errors import Invalid
+from tickwell.model.values import CLOSED, WHOLE, Text, check_json, check_line, check_text
+
+SECRET_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]*")
+SECRET_REFERENCE = re.compile(rf"\$\{{secrets\.({SECRET_NAME.pattern})\}}")
+"""Group 1 is the secret's name."""
+
+MAX_BODY_BYTES = 1024 * 1024
+
+_URL = re.compile(r"(?P<origin>[^/?#]*(?://[^/?#]*)?)[^#]*(?P<fragment>.*)")
+_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_IMAGE = re.compile(r"[A-Za-z0-9\[][A-Za-z0-9_.:/@\[\]-]*")
+_OWN_HEADERS = {
+    *("webhook-id", "webhook-timestamp", "webhook-signature", "idempotency-key"),
+    *("tickwell-job-id", "tickwell-due-at", "tickwell-attempt", "tickwell-fence-token"),
+}
+_FRAMING_HEADERS = {
+    *("content-length", "transfer-encoding", "connection", "keep-alive"),
+    *("upgrade", "te", "trailer", "expect"),
+}
+_OWN_VARIABLES = {
+    *("TICKWELL_RUN_ID", "TICKWELL_JOB_ID", "TICKWELL_JOB_NAME", "TICKWELL_TEAM"),
+    *("TICKWELL_DUE_AT", "TICKWELL_ATTEMPT", "TICKWELL_FENCE_TOKEN", "TICKWELL_ARGS"),
+}
+
+
+def _check_url(url: str) -> str:
+    if " " in check_line(url):
+        raise Invalid("contains a space: write it as %20")
+    parts = _URL.fullmatch(url)
+    assert parts, "every line of text matches"
+    if "${" in parts["origin"] or "${secrets." in parts["fragment"]:
+        raise Invalid("a secret can be used in a URL's path or query, but not in its host")
+    _check_origin(parts["origin"])
+    return url
+
+
+@lru_cache(maxsize=1024)
+def _check_origin(origin: str) -> None:
+    if not origin.lower().startswith(("http://", "https://")):
+        raise Invalid("must be a URL that starts with http:// or https://")
+    try:
+        parts = urlsplit(origin)
+        host, port = parts.hostname, parts.port
+    except ValueError:
+        raise Invalid("has a host or port that is not valid: a port is from 1 to 65535") from None
+    if not host or port == 0 or re.search(r'[\\<>"{}|^`]', parts.netloc):
+        raise Invalid("needs a valid host and port, as in https://example.com:8443/path")
+
+
+def _check_headers(headers: dict[str, str]) -> dict[str, str]:
+    seen = set()
+    for name, value in headers.items():
+        lower = name.lower()
+        if not _HEADER_NAME.fullmatch(name):
+            raise Invalid(f"{name[:60]!r} is not a header name: use letters, digits and hyphens")
+        if lower in _OWN_HEADERS or lower in _FRAMING_HEADERS:
+            raise Invalid(f"Tickwell sets the header {name} itself: remove it")
+        if lower in seen:
+            raise Invalid(f"the header {name} is given twice: join the values with a comma")
+        if re.search(r"[\0-\x08\n-\x1f\x7f]", value):
+            raise Invalid(f"the value of {name} contains CR, LF or another control character")
+        seen.add(lower)
+    return headers
+
+
+def _check_env(env: dict[str, str]) -> dict[str, str]:
+    for name in env:
+        if not name or "=" in name or not name.isprintable():
+            raise Invalid(f"{name[:60]!r} is not a variable name: it must be text without =")
+        if name in _OWN_VARIABLES:
+            raise Invalid(f"Tickwell sets the variable {name} itself: remove it")
+    return env
+
+
+def _split(line: str) -> list[str]:
+    try:
+        return shlex.split(line)
+    except ValueError as error:
+        raise Invalid(f"cannot be split into words ({error}): give a list instead") from None
+
+
+Url = Annotated[str, Field(strict=True, max_length=8192), AfterValidator(_check_url)]
+Env = Annotated[
+    dict[Text, Text],
+    AfterValidator(_check_env),
+    Field(description="Environment variables. Values may use `${secrets.NAME}`."),
+]
+
+
+class HttpTarget(BaseModel):
+    """A signed HTTP request. Only a 2xx answer succeeds."""
+
+    model_config = CLOSED
+
+    type: Literal["http"] = "http"
+    url: Url = Field(
+        description="An http or https URL. Its path and query may use `${secrets.NAME}`.",
+        examples=["https://example.com/hooks/report"],
+    )
+    method: Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"] = "POST"
+    headers: Annotated[dict[Text, Text], AfterValidator(_check_headers)] = Field(
+        default_factory=dict, description="Extra headers. Values may use `${secrets.NAME}`."
+    )
+    body: Any = Field(
+        default=None,
+        description="Text is sent as it is, anything else as JSON. By default, the run's facts.",
+    )
+
+    @field_validator("method", mode="before")
+    @classmethod
+    def _any_case(cls, method: Any) -> Any:
+        return method.upper() if isinstance(method, str) else method
+
+    @field_validator("body")
+    @classmethod
+    def _sendable(cls, body: Any, info: ValidationInfo) -> Any:
+        if body is not None and (method := info.data.get("method")) in ("GET", "HEAD"):
+            raise Invalid(f"a {method} request has no body: remove it, or use POST")
+        return check_json(body, MAX_BODY_BYTES)
+
+
+class ContainerTarget(BaseModel):
+    """A container, run to its end. Only exit code 0 succeeds."""
+
+    model_config = CLOSED
+
+    type: Literal["container"] = "container"
+    image: Text = Field(max_length=512, examples=["busybox:1.37"])
+    env: Env = Field(default_factory=dict)
+    entrypoint: list[Text] | None = Field(
+        default=None, description="Replaces the image's entrypoint. Text is split into words."
+    )
+    command: list[Text] | None = Field(
+        default=None,
+        description="Replaces the image's command. Text runs through `env.SHELL`, else `sh -c`; "
+        "beside an `entrypoint` it is split into words.",
+    )
+    memory_mb: Annotated[int, Field(strict=True, ge=6, le=16 * 1024 * 1024), WHOLE] | None = Field(
+        default=None, description="The memory limit, in MiB."
+    )
+    cpus: float | None = Field(
+        default=None, strict=True, ge=0.01, le=1024, description="The CPU limit, in cores."
+    )
+    pull: Literal["missing", "always", "never"] = Field(
+        default="missing", description="When to pull the image."
+    )
+    registry_secret: Text | None = Field(
+        default=None, description="The name of the secret that holds the registry's credentials."
+    )
+
+    @field_validator("image")
+    @classmethod
+    def _a_reference(cls, image: str) -> str:
+        if not _IMAGE.fullmatch(image) or ".." in image or "//" in image:
+            raise Invalid("is not an image name: write it like registry.example.com/app:1.2")
+        return image
+
+    @field_validator(
+        "entrypoint", "command", mode="before", json_schema_input_type=list[str] | str | None
+    )
+    @classmethod
+    def _as_words(cls, value: Any, info: ValidationInfo) -> Any:
+        if not isinstance(value, str):
+            return value
+        if info.field_name == "entrypoint" or info.data.get("entrypoint"):
+            return _split(value)
+        return [info.data.get("env", {}).get("SHELL", "sh"), "-c", value]
+
+    @field_validator("registry_secret")
+    @classmethod
+    def _a_secret_name(cls, name: str | None) -> str | None:
+        if name is not None and not SECRET_NAME.fullmatch(name):
+            raise Invalid("must be just the name of a secret, such as registry_login")
+        return name
+
+
+class CommandTarget(BaseModel):
+    """A process on a worker that allows commands. Only exit code 0 succeeds."""
+
+    model_config = CLOSED
+
+    type: Literal["command"] = "command"
+    command: str | list[str] = Field(
+        description="Text runs through `env.SHELL`, else `sh -c`. A list runs directly.",
+        examples=["pg_dump shop | gzip > shop.sql.gz"],
+    )
+    env: Env = Field(default_factory=dict)
+    stdin: Text | None = Field(default=None, description="Written to its standard input.")
+
+    @field_validator("command", mode="plain", json_schema_input_type=str | list[str])
+    @classmethod
+    def _runs_something(cls, command: Any) -> Any:
+        # Checked here in one go: as a union it would be refused twice, once for each form.
+        words = command if isinstance(command, list) else [command]
+        if not all(isinstance(word, str) for word in words):
+            raise Invalid("must be a shell line, or a list of strings")
+        if not words or not words[0].strip():
+            raise Invalid("is empty: give a shell line, or a program and its arguments")
+        check_text("".join(words))
+        return command
+
+
+Target = HttpTarget | ContainerTarget | CommandTarget
+TaggedTarget = Annotated[Target, Field(discriminator="type")]
+
+_TARGET: TypeAdapter[Target] = TypeAdapter(TaggedTarget)
+
+
+def parse_target(json_text: str | bytes) -> Target:
+    """A target as it was stored."""
+    return _TARGET.validate_json(json_text)
