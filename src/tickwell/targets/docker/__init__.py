@@ -1,0 +1,1 @@
+"""Container jobs on a Docker engine."""

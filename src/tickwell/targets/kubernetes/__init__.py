@@ -1,0 +1,1 @@
+"""Container jobs on Kubernetes: a Pod for each attempt."""

@@ -1,0 +1,117 @@
+"""The few calls that workers make of the API server, in plain JSON and plain errors."""
+
+import asyncio
+import json
+import os
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any, Self
+
+from aiohttp import ClientError, ClientResponse
+from kubernetes_asyncio import client, config
+
+from tickwell.targets.kubernetes.manifests import CONTAINER, GATE, Manifest
+from tickwell.targets.process import ProcessFailed
+
+ANSWER_S = 15
+_VANISH_S = 15
+
+
+class _Absent(ProcessFailed):
+    """There is no such object."""
+
+
+class Unreachable(ProcessFailed):
+    """The same call may work shortly."""
+
+
+class Api:
+    def __init__(self, configuration: client.Configuration) -> None:
+        configuration.connection_pool_maxsize = 0  # No limit: each Pod's log holds a connection.
+        self._client = client.ApiClient(configuration)
+        self._core: Any = client.CoreV1Api(self._client)
+
+    @classmethod
+    async def connect(cls, kubeconfig: str | None) -> Self:
+        """By the given file; else by the worker's service account; else by ~/.kube/config."""
+        configuration = client.Configuration()
+        if kubeconfig is None and "KUBERNETES_SERVICE_HOST" in os.environ:
+            config.load_incluster_config(configuration)
+        else:
+            await config.load_kube_config(
+                kubeconfig, client_configuration=configuration, persist_config=False
+            )
+        return cls(configuration)
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def create_pod(self, namespace: str, pod: Manifest) -> Manifest:
+        to = f"create a Pod in the namespace {namespace}"
+        return await _json(to, self._core.create_namespaced_pod, namespace, pod)
+
+    async def create_secret(self, namespace: str, secret: Manifest) -> None:
+        to = f"create a Secret in the namespace {namespace}"
+        await _json(to, self._core.create_namespaced_secret, namespace, secret)
+
+    async def release_pod(self, namespace: str, name: str) -> None:
+        """Lift our scheduling gate, and leave any that the cluster added."""
+        patch = {"spec": {"schedulingGates": [{"name": GATE, "$patch": "delete"}]}}
+        await _json("release the Pod", self._core.patch_namespaced_pod, name, namespace, patch)
+
+    async def list_pods(self, selector: str) -> list[Manifest]:
+        call = self._core.list_pod_for_all_namespaces
+        return list((await _json("list Pods", call, label_selector=selector))["items"])
+
+    async def read_pod(self, namespace: str, name: str) -> Manifest | None:
+        with suppress(_Absent):
+            return await _json("read the Pod", self._core.read_namespaced_pod, name, namespace)
+        return None
+
+    async def follow_log(self, namespace: str, name: str, since_s: int | None) -> ClientResponse:
+        call = self._core.read_namespaced_pod_log
+        options = {"container": CONTAINER, "follow": True, "since_seconds": since_s}
+        return await _send("read the Pod's log", call, name, namespace, **options)
+
+    async def delete_pod(self, namespace: str, name: str, grace_s: int) -> None:
+        # A grace of 0 would drop the record without waiting for the node to end the container.
+        call, grace_s = self._core.delete_namespaced_pod, max(1, grace_s)
+        with suppress(_Absent):
+            await _json("delete the Pod", call, name, namespace, grace_period_seconds=grace_s)
+
+    async def pod_vanishes(self, namespace: str, name: str, grace_s: int) -> bool:
+        """Waits for a deleted Pod to go. One on a dead node never does."""
+        deadline = time.monotonic() + grace_s + _VANISH_S
+        while await self.read_pod(namespace, name):
+            if time.monotonic() > deadline:
+                return False
+            await asyncio.sleep(0.2)
+        return True
+
+
+Call = Callable[..., Awaitable[ClientResponse]]
+
+
+async def _json(to: str, call: Call, *args: object, **options: object) -> Manifest:
+    # The client's own models are left out: building them for a long list would stall the worker.
+    response = await _send(to, call, *args, _request_timeout=ANSWER_S, **options)
+    try:
+        return dict(await response.json())
+    except (ClientError, TimeoutError) as error:
+        raise Unreachable(f"cannot {to}: Kubernetes broke off its answer") from error
+
+
+async def _send(to: str, call: Call, *args: object, **options: object) -> ClientResponse:
+    try:
+        response = await call(*args, _preload_content=False, **options)
+        if response.ok:
+            return response
+        answer = await response.text()
+    except (ClientError, OSError) as error:
+        raise Unreachable(f"cannot {to}: no answer from Kubernetes ({error})") from None
+    with suppress(ValueError, KeyError, TypeError):
+        answer = json.loads(answer)["message"]
+    if response.status == 429 or response.status >= 500:
+        raise Unreachable(f"cannot {to}: {answer}")
+    raise (_Absent if response.status == 404 else ProcessFailed)(f"cannot {to}: {answer}")

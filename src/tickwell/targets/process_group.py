@@ -1,0 +1,151 @@
+"""A program and all that it starts, as one group that never outlives its worker."""
+
+import asyncio
+import os
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from tickwell.targets.process import Exit, ProcessFailed
+
+# Reads the group's id, then waits for its input to close, which the kernel sees to however the
+# worker dies. A parent-death signal would reach only the group's first process.
+_WATCHDOG = 'trap "" HUP INT TERM; read group || exit; read _; kill -s KILL -- "-$group"'
+_READ_BYTES = 1 << 18
+_PIPE_BYTES = 1 << 20
+_SETTLE_S = 1
+
+
+class ProcessGroup:
+    waiting_for: str | None = None
+
+    def __init__(self, argv: list[str], *, env: dict[str, str], folder: str, stdin: bytes) -> None:
+        self._argv, self._env, self._folder, self._stdin = argv, env, folder, stdin
+        self._watchdog: subprocess.Popen[bytes] | None = None
+        self._leader: subprocess.Popen[bytes] | None = None
+        self._waiter = ThreadPoolExecutor(1)
+        self._gone = False
+        self._readable = asyncio.Event()
+        self._output_closed = asyncio.Event()
+
+    async def start(self) -> None:
+        # Not asyncio's subprocesses: nothing may be awaited before the watchdog knows the group.
+        try:
+            self._watchdog = subprocess.Popen(
+                ["/bin/sh", "-c", _WATCHDOG],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                bufsize=0,
+                env={},
+                start_new_session=True,
+            )
+            self._leader = self._spawn()
+        except OSError as error:
+            raise ProcessFailed(self._explain(error)) from None
+        assert self._watchdog.stdin
+        self._watchdog.stdin.write(b"%d\n" % self._leader.pid)
+        self._exited = asyncio.wrap_future(self._waiter.submit(self._leader.wait))
+
+    async def output(self) -> AsyncIterator[bytes]:
+        assert self._leader and self._leader.stdout
+        pipe = self._leader.stdout.fileno()
+        os.set_blocking(pipe, False)
+        while not self._gone:
+            try:
+                data = os.read(pipe, _READ_BYTES)
+            except BlockingIOError:
+                await self._until_readable(pipe)
+                continue
+            if not data:
+                self._output_closed.set()
+                return
+            yield data
+        # A daemon that left the group may hold the pipe open for ever: take only what is there.
+        with suppress(BlockingIOError):
+            yield os.read(pipe, _PIPE_BYTES)
+
+    async def wait(self) -> Exit:
+        code = await asyncio.shield(self._exited)
+        return Exit(code if code >= 0 else 128 - code)
+
+    async def end(self, grace_s: int) -> None:
+        if self._leader is None:
+            return
+        if self._exited.done():  # Let the likes of `> >(tee file)` write their last lines.
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._output_closed.wait(), _SETTLE_S)
+        try:
+            self._signal(signal.SIGTERM)
+            if not await self._vanishes_within(grace_s):
+                self._signal(signal.SIGKILL)
+                # What is left after this is a zombie that its new parent has not collected.
+                await self._vanishes_within(_SETTLE_S)
+        finally:
+            self._gone = True
+            self._readable.set()
+
+    async def remove(self) -> None:
+        self._waiter.shutdown(wait=False)
+        if self._leader and self._leader.stdout:
+            self._leader.stdout.close()
+        if self._watchdog:
+            self._watchdog.kill()
+            await asyncio.to_thread(self._watchdog.communicate)
+
+    def _spawn(self) -> subprocess.Popen[bytes]:
+        # With a file as its input, a program that reads none of it blocks nobody.
+        with tempfile.TemporaryFile() if self._stdin else open(os.devnull, "r+b") as stdin:  # noqa: PTH123
+            stdin.write(self._stdin)
+            stdin.seek(0)
+            return subprocess.Popen(
+                self._argv,
+                stdin=stdin,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                env=self._env,
+                cwd=self._folder,
+                start_new_session=True,
+            )
+
+    def _explain(self, error: OSError) -> str:
+        program = self._argv[0]
+        if isinstance(error, FileNotFoundError) and error.filename == program:
+            where = "" if "/" in program else f" in PATH ({self._env['PATH']})"
+            return f"the program {program!r} was not found{where}"
+        return f"cannot start {program!r} in {self._folder}: {error.strerror}"
+
+    async def _until_readable(self, pipe: int) -> None:
+        loop = asyncio.get_running_loop()
+        self._readable.clear()
+        loop.add_reader(pipe, self._readable.set)
+        try:
+            await self._readable.wait()
+        finally:
+            loop.remove_reader(pipe)
+
+    def _signal(self, number: int) -> bool:
+        """Whether the group still has a member that is ours to signal."""
+        assert self._leader
+        try:
+            os.killpg(self._leader.pid, number)
+        except (ProcessLookupError, PermissionError):
+            return False
+        return True
+
+    async def _vanishes_within(self, seconds: float) -> bool:
+        assert self._leader
+        deadline = time.monotonic() + seconds
+        while self._signal(0):
+            if time.monotonic() > deadline:
+                return False
+            await asyncio.sleep(0.02)
+            if self._exited.done():  # A worker that is PID 1 inherits the group's orphans.
+                with suppress(ChildProcessError):
+                    while os.waitpid(-self._leader.pid, os.WNOHANG)[0]:
+                        pass
+        return True

@@ -1,0 +1,82 @@
+"""Putting together a worker's runners for containers and commands."""
+
+import asyncio
+import os
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+
+from tickwell.logs.store import LogStore
+from tickwell.model.attempt import Attempt
+from tickwell.model.errors import Misconfigured, Unavailable
+from tickwell.model.ids import RunKey
+from tickwell.model.run import Kind
+from tickwell.settings import Settings
+from tickwell.targets.command import CommandRunner
+from tickwell.targets.container import ContainerRunner, LiveTokens
+from tickwell.targets.output import Log
+from tickwell.targets.runner import Report, Runner
+from tickwell.targets.runtime import Runtime
+
+_DOCKER_SCHEMES = ("unix://", "tcp://", "http://", "https://")
+
+
+async def open_process_runners(
+    settings: Settings,
+    report: Report,
+    *,
+    allow_commands: bool,
+    installation_id: str,
+    live_tokens: LiveTokens,
+) -> dict[Kind, Runner]:
+    """Returns at once: the container runner becomes available when it finds its runtime."""
+    if settings.docker_url and not settings.docker_url.startswith(_DOCKER_SCHEMES):
+        raise Misconfigured("TICKWELL_DOCKER_URL must be unix:///PATH or tcp://HOST:PORT")
+    logs = LogStore.open(settings)
+
+    def open_log(attempt: Attempt) -> Log:
+        return logs.writer(RunKey(attempt.job_id, attempt.due_at), attempt.number)
+
+    runners: dict[Kind, Runner] = {}
+    if allow_commands and settings.command_slots:
+        runners["command"] = CommandRunner(report, open_log)
+    if settings.container_slots:
+        on_docker = settings.container_runtime == "docker"
+        runners["container"] = ContainerRunner(
+            report,
+            open_log,
+            partial(_connect_docker, settings) if on_docker else _connect_kubernetes,
+            installation_id=installation_id,
+            live_tokens=live_tokens,
+        )
+    return runners
+
+
+# Either client takes from a third of a second to seconds to import. So it is imported only where
+# it is needed, and first in a thread, while callbacks are already being served.
+
+
+async def _connect_docker(settings: Settings) -> Runtime:
+    url = settings.docker_url or os.environ.get("DOCKER_HOST") or _usual_docker_url()
+    if url.startswith("unix://") and not Path(url.removeprefix("unix://")).exists():
+        raise Unavailable(f"there is no Docker engine at {url}")
+    await asyncio.to_thread(import_module, "aiodocker")
+    from tickwell.targets.docker.engine import DockerRuntime
+
+    network = settings.container_network or ("default" if settings.local_mode else "none")
+    return DockerRuntime(url, network)
+
+
+async def _connect_kubernetes() -> Runtime:
+    await asyncio.to_thread(import_module, "kubernetes_asyncio")
+    from tickwell.targets.kubernetes.api import Api
+    from tickwell.targets.kubernetes.pods import KubernetesRuntime
+
+    return KubernetesRuntime(await Api.connect(os.environ.get("KUBECONFIG")))
+
+
+def _usual_docker_url() -> str:
+    system = "/var/run/docker.sock"
+    rootless = f"/run/user/{os.getuid()}/docker.sock"
+    desktop = os.path.expanduser("~/.docker/run/docker.sock")  # noqa: PTH111 (never raises)
+    return "unix://" + next(filter(os.path.exists, (system, rootless, desktop)), system)
