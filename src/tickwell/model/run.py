@@ -23,3 +23,5 @@ class Result:
     log: bytes = b""
     """At most 4 kB, secrets masked: the start of a reply, or the end of a process's output."""
     retry_after_s: float = 0
+    handed_back: bool = False
+    """A stopping worker gave the run up, which counts against no limit."""

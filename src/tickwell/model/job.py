@@ -1,0 +1,125 @@
+"""A job as it is stored, and how a create or an edit turns a spec into one."""
+
+import dataclasses
+import json
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from tickwell.model.errors import Invalid
+from tickwell.model.ids import format_job_id
+from tickwell.model.run import Kind
+from tickwell.model.schedule import seed_for
+from tickwell.model.spec import JobSpec
+from tickwell.model.timing import Timing
+
+MAX_RUN_AT_AGE = timedelta(days=1)
+
+TIMING_FIELDS = ("schedule", "run_at", "tz", "start_at", "end_at")
+_PLAIN_FIELDS = (
+    *TIMING_FIELDS,
+    *("name", "description", "paused", "timeout_s", "max_retries", "retry_backoff_s", "priority"),
+    *("overlap", "catch_up", "grace_s", "expires_after_s", "jitter_s", "pool"),
+)
+_to_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
+
+
+@dataclass(slots=True)
+class TickingJob(Timing):
+    """As much of a job as it takes to turn its ticks into runs."""
+
+    job_id: int
+    team_id: int
+    next_run_at: datetime | None
+    """The first tick without a run or a skipped record. Runs are made a little ahead of time."""
+    timed_since: datetime
+    paused: bool
+    priority: int
+    overlap: str
+    catch_up: str
+    grace_s: float
+    expires_after_s: float | None
+    jitter_s: float
+    pool: str
+    kind: Kind
+
+
+@dataclass(slots=True)
+class Job(TickingJob):
+    name: str | None
+    description: str | None
+    target: str
+    """JSON, like `args`."""
+    args: str
+    timeout_s: float
+    max_retries: int
+    retry_backoff_s: float
+    set_name: str | None
+    version: int
+    created_at: datetime
+    updated_at: datetime
+    finished_at: datetime | None = None
+    deleted_at: datetime | None = None
+    set_aside_until: datetime | None = None
+
+    def definition(self) -> dict[str, Any]:
+        """The fields of a create that would make this job."""
+        plain = {name: getattr(self, name) for name in _PLAIN_FIELDS}
+        return plain | {"target": json.loads(self.target), "args": json.loads(self.args)}
+
+
+def new_job(
+    job_id: int, team_id: int, team: str, spec: JobSpec, now: datetime, set_name: str | None = None
+) -> Job:
+    job = Job(
+        **_stored_fields(spec),
+        job_id=job_id,
+        team_id=team_id,
+        seed=seed_for(team, spec.name, format_job_id(job_id)),
+        anchor=_anchor(spec, now),
+        next_run_at=None,
+        timed_since=now,
+        set_name=set_name,
+        version=1,
+        created_at=now,
+        updated_at=now,
+    )
+    job.next_run_at = _checked_first_tick(job, now)
+    return job
+
+
+def edited(job: Job, spec: JobSpec, now: datetime) -> Job:
+    """The job under a new definition. A new timing counts from now."""
+    if spec.name != job.name:
+        raise Invalid("a job's name is fixed; create another job instead", field="name")
+    new = dataclasses.replace(job, **_stored_fields(spec))
+    if retimed(job, new):
+        new.timed_since = now
+        if (new.schedule, new.start_at) != (job.schedule, job.start_at):
+            new.anchor = _anchor(spec, now)
+        new.next_run_at = _checked_first_tick(new, now)
+    return new
+
+
+def retimed(old: Job, new: Job) -> bool:
+    if old.run_at and old.run_at == new.run_at:
+        return False  # the one instant is the same, whatever the zone
+    return any(getattr(old, name) != getattr(new, name) for name in TIMING_FIELDS)
+
+
+def _stored_fields(spec: JobSpec) -> dict[str, Any]:
+    fields = {name: getattr(spec, name) for name in _PLAIN_FIELDS}
+    fields["kind"] = spec.target.type
+    fields["target"] = spec.target.model_dump_json()
+    fields["args"] = "null" if spec.args is None else _to_json(spec.args)
+    return fields
+
+
+def _anchor(spec: JobSpec, now: datetime) -> datetime:
+    return (spec.start_at or now).replace(microsecond=0)
+
+
+def _checked_first_tick(job: Job, now: datetime) -> datetime | None:
+    if job.run_at and job.run_at < now - MAX_RUN_AT_AGE:
+        raise Invalid("run_at is more than a day in the past; check the date", field="run_at")
+    return job.first_tick(now)

@@ -1,0 +1,104 @@
+"""Storing and locking jobs."""
+
+import dataclasses
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from operator import attrgetter
+
+from tickwell.model.errors import NotFound
+from tickwell.model.ids import bucket_of, format_job_id
+from tickwell.model.job import Job
+from tickwell.store import firing
+from tickwell.store.buckets import require_buckets
+from tickwell.store.database import Connection, columns
+
+_NAMES = [field.name for field in dataclasses.fields(Job)]
+_values = attrgetter(*_NAMES)
+
+JOB_COLUMNS = ", ".join(_NAMES)
+"""Select these, and `Job(*row)` is the job."""
+
+_SQL_TYPES = {datetime: "timestamptz", bool: "boolean", int: "bigint", float: "double precision"}
+_SQL_TYPES |= {python | None: sql for python, sql in _SQL_TYPES.items()}  # type: ignore[misc]
+_TYPES = [_SQL_TYPES.get(field.type, "text") for field in dataclasses.fields(Job)]  # type: ignore[arg-type]
+_ARRAYS = ", ".join(f"${number}::{sql}[]" for number, sql in enumerate(_TYPES, 1))
+_PLACES = ", ".join(f"${number}" for number in range(1, len(_NAMES) + 1))
+
+# Ticks this near cannot wait for a scheduler's next pass.
+_IMMINENT = timedelta(seconds=2)
+
+
+async def take_serials(home: Connection, count: int) -> list[int]:
+    """Numbers for `new_job_id`, rising."""
+    serials: list[int] = await home.fetchval(
+        "SELECT ARRAY(SELECT nextval('tickwell.job_serials') FROM generate_series(1, $1))", count
+    )
+    return serials
+
+
+async def insert_jobs(connection: Connection, jobs: Sequence[Job], now: datetime) -> set[int]:
+    """Returns the ids that went in: not those whose id or name was taken. Needs a transaction."""
+    await require_buckets(connection, {bucket_of(job.job_id) for job in jobs})
+    rows = await connection.fetch(
+        f"""
+        INSERT INTO tickwell.jobs ({JOB_COLUMNS}) SELECT * FROM unnest({_ARRAYS})
+        ON CONFLICT DO NOTHING
+        RETURNING job_id
+        """,
+        *columns(map(_values, jobs)),
+    )
+    inserted = {row[0] for row in rows}
+    await fire_imminent(connection, [job for job in jobs if job.job_id in inserted], now)
+    return inserted
+
+
+async def fire_imminent(connection: Connection, jobs: Sequence[Job], now: datetime) -> None:
+    """Leaves the given objects as they are, so that they still show their next tick."""
+    horizon = now + _IMMINENT
+    imminent = [
+        dataclasses.replace(job)
+        for job in jobs
+        if job.next_run_at and job.next_run_at <= horizon and not job.paused
+    ]
+    await firing.fire(connection, imminent, now, horizon)
+
+
+async def read_job(connection: Connection, team_id: int, job_id: int, *, lock: bool = False) -> Job:
+    """Deleted jobs too: their history stays."""
+    row = await connection.fetchrow(
+        f"""
+        SELECT {JOB_COLUMNS} FROM tickwell.jobs WHERE job_id = $1 AND team_id = $2
+        {"FOR NO KEY UPDATE" if lock else ""}
+        """,
+        job_id,
+        team_id,
+    )
+    if row is None:
+        raise NotFound(f"there is no job {format_job_id(job_id)}")
+    return Job(*row)
+
+
+async def save_job(connection: Connection, job: Job) -> None:
+    await connection.execute(
+        f"""
+        UPDATE tickwell.jobs SET ({JOB_COLUMNS}) = ({_PLACES})
+        WHERE job_id = ${_NAMES.index("job_id") + 1}
+        """,
+        *_values(job),
+    )
+
+
+async def finish_jobs(connection: Connection) -> None:
+    """Mark as finished the jobs that have no tick left and no open run."""
+    await connection.execute(
+        """
+        UPDATE tickwell.jobs SET finished_at = tickwell.now()
+        WHERE job_id = ANY(ARRAY(
+            SELECT job_id FROM tickwell.jobs AS job
+            WHERE next_run_at IS NULL AND finished_at IS NULL
+              AND (SELECT true FROM tickwell.queue WHERE job_id = job.job_id LIMIT 1) IS NULL
+            LIMIT 10000
+            FOR NO KEY UPDATE SKIP LOCKED
+        ))
+        """
+    )

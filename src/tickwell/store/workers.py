@@ -1,0 +1,75 @@
+"""Which workers are alive, and what they need to act for a team."""
+
+from collections.abc import Collection
+
+from tickwell.crypto import Cipher
+from tickwell.model.run import Kind
+from tickwell.model.team import Credentials
+from tickwell.store.database import Connection
+from tickwell.store.teams import team_from
+
+PRESENCE_EVERY_S = 2
+
+# Changes when the team does, and also when a rotation's old key runs out.
+_EDITION = "version * 2 + coalesce(old_signing_key_until > tickwell.now(), false)::integer"
+
+
+async def report_presence(
+    connection: Connection,
+    worker_id: str,
+    pool: str,
+    kinds: Collection[Kind],
+    slots: int,
+    running: int,
+    stopped: bool,
+) -> None:
+    """After a silence, the worker's time alive starts anew: it could take no run meanwhile."""
+    await connection.execute(
+        """
+        INSERT INTO tickwell.workers AS old (
+            worker_id, pool, kinds, slots, running, stopped, started_at, alive_since, seen_at
+        )
+        VALUES ($1, $2, $3, $4, $5, $6, tickwell.now(), tickwell.now(), tickwell.now())
+        ON CONFLICT (worker_id) DO UPDATE
+        SET kinds = $3, slots = $4, running = $5, stopped = $6, seen_at = tickwell.now(),
+            alive_since = coalesce(
+                (SELECT alive_since FROM tickwell.live_workers
+                 WHERE worker_id = $1 AND kinds @> $3),
+                tickwell.now()
+            )
+        """,
+        *(worker_id, pool, list(kinds), slots, running, stopped),
+    )
+
+
+async def read_editions(home: Connection, team_ids: Collection[int]) -> dict[int, int]:
+    rows = await home.fetch(
+        f"SELECT team_id, {_EDITION} FROM tickwell.teams WHERE team_id = ANY($1)", list(team_ids)
+    )
+    return {row[0]: row[1] for row in rows}
+
+
+async def read_credentials(
+    home: Connection, cipher: Cipher, team_ids: Collection[int]
+) -> list[tuple[int, Credentials]]:
+    """Each with its edition."""
+    rows = await home.fetch(
+        f"""
+        SELECT team.*, {_EDITION} AS edition, secret.*,
+               CASE WHEN old_signing_key_until > tickwell.now() THEN old_signing_key END AS old_key
+        FROM tickwell.teams AS team
+        CROSS JOIN LATERAL (
+            SELECT array_agg(name) AS secret_names, array_agg(value) AS secret_values
+            FROM tickwell.secrets WHERE team_id = team.team_id
+        ) AS secret
+        WHERE team_id = ANY($1)
+        """,
+        list(team_ids),
+    )
+    found = []
+    for row in rows:
+        keys = tuple(cipher.decrypt(key) for key in (row["signing_key"], row["old_key"]) if key)
+        sealed = zip(row["secret_names"] or [], row["secret_values"] or [], strict=True)
+        secrets = {name: cipher.decrypt(value).decode() for name, value in sealed}
+        found.append((row["edition"], Credentials(team_from(row), keys, secrets)))
+    return found
