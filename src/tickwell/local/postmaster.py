@@ -44,7 +44,9 @@ class Postmaster:
             self._run("postgres", "--single", "-c", "exit_on_error=on", "postgres", script=script)
 
     def launch(self) -> Child:
-        """Start the server, which takes connections once `is_ready`."""
+        """Start the server unless it runs. It takes connections once `is_ready`."""
+        if self.child and self.child.poll() is None:
+            return self.child
         options = [f"--{name}={value}" for name, value in self.config.items()]
         with self._invocation("postgres") as (command, popen), self.log.open("ab") as log:
             self._clear_stale_locks()

@@ -1,0 +1,5 @@
+"""`python -m tickwell`, which is how `serve` starts its roles."""
+
+from tickwell.cli.main import main
+
+main()

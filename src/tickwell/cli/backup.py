@@ -1,0 +1,57 @@
+"""`tickwell backup` and `tickwell restore`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tickwell.cli.roles import server_settings
+from tickwell.cli.serve import DataDir
+from tickwell.model.errors import Invalid
+
+app = typer.Typer()
+
+File = Annotated[Path, typer.Argument(metavar="FILE", help="The backup file.")]
+
+
+@app.command()
+def backup(file: File, data_dir: DataDir = None) -> None:
+    """Write every database to one file, while the service runs."""
+    from rich.filesize import decimal
+
+    from tickwell.local.backup.take import take_backup
+
+    manifest = take_backup(server_settings(data_dir), file)
+    names = ", ".join(sorted(manifest.pg_dump_majors))
+    typer.echo(f"Backed up {names} to {file} ({decimal(file.stat().st_size)}).")
+    typer.echo("It holds neither the secret key, which a restore needs, nor the log store.")
+
+
+@app.command()
+def restore(
+    file: File,
+    data_dir: DataDir = None,
+    shard: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=URL", help="An empty database for a shard; once for each."),
+    ] = None,
+    paused: Annotated[
+        bool, typer.Option("--paused", help="Pause every job, so that nothing catches up.")
+    ] = False,
+) -> None:
+    """Load a backup into an empty database, or into a new data folder."""
+    from tickwell.local.backup.restore import restore as restore_backup
+
+    if not all("=" in pair.partition("://")[0] for pair in shard or []):
+        raise Invalid("--shard takes NAME=URL")
+    shard_urls = dict(pair.split("=", 1) for pair in shard or [])
+    done = restore_backup(server_settings(data_dir), file, shard_urls, paused=paused)
+
+    typer.echo(f"Restored the backup of {done.taken_at:%Y-%m-%d %H:%M:%S} UTC.")
+    when = "resumed" if paused else "Tickwell starts"
+    typer.echo(f"Unfinished jobs: {done.jobs:,}")
+    typer.echo(f"Jobs that will catch up once {when}: {done.overdue_jobs:,}")
+    if done.paused_list:
+        typer.echo(f"All are paused. Those that were active are listed in {done.paused_list}")
+    elif done.overdue_jobs:
+        typer.echo("To hold them back, restore to another empty database with --paused.")

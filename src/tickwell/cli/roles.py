@@ -1,0 +1,107 @@
+"""The roles, each as a process of its own, with `migrate` and the liveness check."""
+
+import os
+import time
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from tickwell.model.errors import Misconfigured, Unavailable
+
+if TYPE_CHECKING:
+    from tickwell.settings import Settings
+
+app = typer.Typer()
+
+DEFAULT_HOST = "127.0.0.1"
+DEFAULT_PORT = 8420
+Host = Annotated[str, typer.Option(help="The address to listen on.")]
+Port = Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")]
+
+_ALIVE_WITHIN_S = 30
+
+
+@app.command()
+def migrate() -> None:
+    """Bring the schema of every database up to date. Safe beside running processes."""
+    import uvloop
+
+    from tickwell.store.migrate import migrate as migrate_all
+
+    applied = uvloop.run(migrate_all(server_settings()))
+    for name in applied:
+        typer.echo(f"Applied {name}")
+    typer.echo("The schema is up to date.")
+
+
+@app.command()
+def api(host: Host = DEFAULT_HOST, port: Port = DEFAULT_PORT) -> None:
+    """Serve the API and the console."""
+    from tickwell.api.server import run_api
+    from tickwell.local.address import Address
+
+    settings = server_settings()
+    address = Address(host, port)
+    address.check_free()
+    settings.public_url = settings.public_url or address.url
+    _run(run_api, settings, host=host, port=port)
+
+
+@app.command()
+def scheduler() -> None:
+    """Turn due ticks into runs, and do the upkeep."""
+    from tickwell.scheduler.main import run_scheduler
+
+    _run(run_scheduler, server_settings())
+
+
+@app.command()
+def worker(
+    slots: Annotated[
+        int | None, typer.Option(min=1, max=100_000, help="Runs at once.", show_default=False)
+    ] = None,
+    pool: Annotated[str, typer.Option(metavar="NAME", help="Whose jobs to run.")] = "default",
+    allow_commands: Annotated[
+        bool, typer.Option("--allow-commands", help="Also run command jobs, as this user.")
+    ] = False,
+) -> None:
+    """Claim runs and carry them out."""
+    from tickwell.worker.main import DEFAULT_SLOTS, run_worker
+
+    slots = slots or DEFAULT_SLOTS
+    _run(run_worker, server_settings(), slots=slots, pool=pool, allow_commands=allow_commands)
+
+
+@app.command()
+def alive() -> None:
+    """Fail if the scheduler or worker that touches TICKWELL_LIVENESS_FILE is stuck."""
+    # A probe runs this every few seconds, so it does without the settings, which are slow to load.
+    if not (name := os.environ.get("TICKWELL_LIVENESS_FILE")):
+        raise Misconfigured("Set TICKWELL_LIVENESS_FILE, both here and for the process to check")
+    try:
+        age_s = time.time() - Path(name).stat().st_mtime
+    except OSError as error:
+        raise Unavailable(f"Not started: {name}: {error.strerror}") from None
+    if age_s > _ALIVE_WITHIN_S:
+        raise Unavailable(f"Stuck or gone: {name} was last touched {age_s:.0f} s ago")
+
+
+def server_settings(data_dir: Path | None = None) -> "Settings":
+    from tickwell.logging import configure_logging
+    from tickwell.settings import load_settings
+
+    settings = load_settings(data_dir=data_dir) if data_dir else load_settings()
+    configure_logging(settings)
+    return settings
+
+
+def _run(
+    role: Callable[..., Coroutine[Any, Any, None]], settings: "Settings", **flags: Any
+) -> None:
+    import uvloop
+
+    from tickwell.local.signals import run_until_signalled
+
+    uvloop.run(run_until_signalled(lambda stop: role(settings, stop, **flags), settings))
