@@ -1,0 +1,1 @@
+"""The `tickwell` command: a file per noun. Heavy imports stay inside functions."""

@@ -1,0 +1,119 @@
+"""The entry point. Only the module of the command that was asked for is imported."""
+
+import sys
+from importlib import import_module
+from typing import Annotated, Any, NamedTuple
+
+import typer
+from typer.core import TyperCommand, TyperGroup
+
+from tickwell.cli.output import complain
+from tickwell.model.errors import TickwellError
+
+
+class Entry(NamedTuple):
+    module: str
+    summary: str
+    is_group: bool = False
+
+
+SECTIONS = {
+    "Jobs": {
+        "jobs": Entry("jobs", "Create, inspect and steer jobs.", is_group=True),
+        "runs": Entry("runs", "See runs and their logs; cancel and retry them.", is_group=True),
+        "secrets": Entry("secrets", "Store the secrets that jobs use.", is_group=True),
+        "preview": Entry("preview", "Say a schedule in words, with its next ticks."),
+        "apply": Entry("apply", "Make the jobs match files."),
+        "export": Entry("apply", "Print the jobs as a file for apply."),
+        "import": Entry("imports", "Convert a crontab or Kubernetes CronJobs.", is_group=True),
+    },
+    "Watching": {
+        "status": Entry("status", "Show which roles are alive, and the backlog."),
+        "forecast": Entry("status", "Show the coming peaks."),
+        "events": Entry("events", "Show who changed what."),
+    },
+    "Administration": {
+        "teams": Entry("teams", "Manage teams and their limits.", is_group=True),
+        "tokens": Entry("tokens", "Issue and revoke a team's tokens.", is_group=True),
+        "shards": Entry("shards", "Spread jobs over several databases.", is_group=True),
+        "backup": Entry("backup", "Write a backup to a file."),
+        "restore": Entry("backup", "Restore a backup from a file."),
+    },
+    "Servers": {
+        "serve": Entry("serve", "Run everything. Start here."),
+        "migrate": Entry("roles", "Bring the schema up to date."),
+        "api": Entry("roles", "Serve the API and the console."),
+        "scheduler": Entry("roles", "Turn due ticks into runs."),
+        "worker": Entry("roles", "Claim runs and carry them out."),
+        "alive": Entry("roles", "Check that a scheduler or worker is not stuck."),
+    },
+}
+ENTRIES = {name: entry for section in SECTIONS.values() for name, entry in section.items()}
+
+
+def load_command(name: str) -> Any:
+    entry = ENTRIES[name]
+    commands = import_module(f"tickwell.cli.{entry.module}").app
+    commands.rich_markup_mode = None
+    group = typer.main.get_group(commands)
+    if not entry.is_group:
+        return group.commands[name]
+    group.name, group.help, group.no_args_is_help = name, group.help or entry.summary, True
+    return group
+
+
+class LazyGroup(TyperGroup):
+    """Help, completion and suggestions see only names and summaries, which need no import."""
+
+    def __init__(self, **attributes: Any) -> None:
+        super().__init__(**attributes)
+        for name, entry in ENTRIES.items():
+            self.add_command(TyperCommand(name, short_help=entry.summary))
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if args[0] in ENTRIES:
+            self.add_command(load_command(args[0]))
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for title, section in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(name.ljust(9), each.summary) for name, each in section.items()]
+                )
+
+
+# Help is plain text: importing Rich to draw it would double the time that it takes.
+app = typer.Typer(
+    cls=LazyGroup,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"tickwell {version('tickwell')}")
+        raise typer.Exit
+
+
+@app.callback()
+def tickwell(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Cron as a shared service, on PostgreSQL."""
+
+
+def main(args: list[str] | None = None) -> None:
+    try:
+        app(args, prog_name="tickwell")
+    except TickwellError as error:
+        complain(f"Error: {error}")
+        sys.exit(1)
