@@ -1,0 +1,45 @@
+"""Tickwell's Python client. Importing it loads no server code."""
+
+from tickwell.client.callbacks import Callback, verify_callback
+from tickwell.client.client import Client
+from tickwell.client.errors import ApiError, BadCallback, Conflict, NotFound, Stale, Unreachable
+from tickwell.client.jobs import JobFields
+from tickwell.client.records import (
+    Attempt,
+    Audit,
+    Event,
+    Job,
+    NewToken,
+    Preview,
+    Run,
+    Secret,
+    Team,
+    Token,
+)
+from tickwell.client.teams import TeamFields
+from tickwell.model.errors import TickwellError
+
+__all__ = [
+    "ApiError",
+    "Attempt",
+    "Audit",
+    "BadCallback",
+    "Callback",
+    "Client",
+    "Conflict",
+    "Event",
+    "Job",
+    "JobFields",
+    "NewToken",
+    "NotFound",
+    "Preview",
+    "Run",
+    "Secret",
+    "Stale",
+    "Team",
+    "TeamFields",
+    "TickwellError",
+    "Token",
+    "Unreachable",
+    "verify_callback",
+]

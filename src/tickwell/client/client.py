@@ -1,0 +1,105 @@
+"""The client itself, with the calls that belong to no one resource."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from typing import Any, Self
+
+from tickwell.client.config import find_server
+from tickwell.client.jobs import Jobs
+from tickwell.client.records import Event, Preview
+from tickwell.client.runs import Runs
+from tickwell.client.session import Session
+from tickwell.client.teams import Secrets, Teams, Tokens
+
+_APPLY_TIMEOUT_S = 300
+
+
+class Client:
+    """A connection to a Tickwell server. Threads may share one.
+
+    `url` and `token` default to TICKWELL_URL and TICKWELL_TOKEN, and then to the config file.
+    `team` is the team that the admin's token acts in.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        team: str | None = None,
+        timeout_s: float = 30,
+        retries: int = 5,
+    ) -> None:
+        self.url, token = find_server(url, token)
+        self.team = team
+        self._session = Session(self.url, token, team, timeout_s, retries)
+        self.jobs = Jobs(self._session)
+        self.runs = Runs(self._session, self.jobs)
+        self.teams = Teams(self._session)
+        self.tokens = Tokens(self._session)
+        self.secrets = Secrets(self._session)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._session.close()
+
+    def preview(
+        self,
+        schedule: str,
+        tz: str = "UTC",
+        *,
+        after: datetime | None = None,
+        count: int = 5,
+        name: str | None = None,
+    ) -> Preview:
+        """A schedule in words, with its next ticks. A job's `name` decides a hashed one's times."""
+        body = {"schedule": schedule, "tz": tz, "after": after, "count": count, "name": name}
+        answer = self.request("POST", "/v1/schedules:preview", json=body, repeatable=True)
+        return Preview.model_validate(answer)
+
+    def apply(
+        self,
+        jobs: Iterable[Mapping[str, Any]],
+        *,
+        set_name: str | None = None,
+        prune: bool = False,
+        dry_run: bool = False,
+    ) -> dict[str, Any]:
+        """Make the team's jobs match these, by name."""
+        body = {"jobs": list(jobs), "set": set_name, "prune": prune, "dry_run": dry_run}
+        path = "/v1/jobs:apply"
+        return dict(
+            self.request("POST", path, json=body, repeatable=True, timeout=_APPLY_TIMEOUT_S)
+        )
+
+    def events(self, *, limit: int | None = None) -> Iterator[Event]:
+        """Who changed what, newest first."""
+        return map(Event.model_validate, self._session.items("/v1/events", "events", limit))
+
+    def status(self) -> dict[str, Any]:
+        """Which roles are alive, and the backlog."""
+        return dict(self.request("GET", "/v1/status"))
+
+    def forecast(self, **params: Any) -> dict[str, Any]:
+        """The coming peaks."""
+        return dict(self.request("GET", "/v1/forecast", params=params))
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        json: Any = None,
+        params: Mapping[str, Any] | None = None,
+        repeatable: bool = False,
+        timeout: float | None = None,
+    ) -> Any:
+        """Any route's JSON. Call a POST or PATCH `repeatable` if sending it twice does no harm."""
+        return self._session.call(
+            method.upper(), path, body=json, params=params, repeatable=repeatable, timeout=timeout
+        )

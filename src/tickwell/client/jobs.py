@@ -1,0 +1,137 @@
+"""`client.jobs`. Wherever a job is asked for, its name or its id will do."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Any, Literal, TypedDict, Unpack
+from uuid import uuid4
+
+import httpx
+
+from tickwell.client.records import Audit, Job, Run
+from tickwell.client.session import Session, segment
+from tickwell.model.ids import is_job_id
+
+CatchUp = Literal["skip", "once", "all"]
+
+
+class JobFields(TypedDict, total=False):
+    """A job's definition, but for its name. A time with no zone is read in `tz`."""
+
+    description: str | None
+    schedule: str | None
+    run_at: datetime | str | None
+    tz: str
+    start_at: datetime | str | None
+    end_at: datetime | str | None
+    paused: bool
+    target: str | Mapping[str, Any]
+    args: Any
+    timeout_s: float | timedelta
+    max_retries: int
+    retry_backoff_s: float | timedelta
+    priority: int | Literal["low", "normal", "high"]
+    overlap: Literal["allow", "skip", "queue", "replace"]
+    catch_up: CatchUp
+    grace_s: float | timedelta
+    expires_after_s: float | timedelta | None
+    jitter_s: float | timedelta
+    pool: str
+
+
+class Jobs:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def create(
+        self,
+        name: str | None = None,
+        *,
+        idempotency_key: str | None = None,
+        **fields: Unpack[JobFields],
+    ) -> Job:
+        """Give a key of your own to be safe against your own program's restart too."""
+        body = _with_key({"name": name, "idempotency_key": idempotency_key, **fields})
+        return self._job(self._session.send("POST", "/v1/jobs", body=body, repeatable=True))
+
+    def create_many(self, jobs: Iterable[Mapping[str, Any]]) -> Sequence[Job]:
+        """Up to 1,000 at once. One invalid job refuses all."""
+        body = {"jobs": [_with_key(job) for job in jobs]}
+        answer = self._session.call("POST", "/v1/jobs:batchCreate", body=body, repeatable=True)
+        return [Job.model_validate(job) for job in answer["jobs"]]
+
+    def put(self, name: str, **fields: Unpack[JobFields]) -> Job:
+        """Create the job of this name, or replace its whole definition."""
+        path = f"/v1/jobs/by-name/{segment(name)}"
+        return self._job(self._session.send("PUT", path, body=fields))
+
+    def get(self, job: str) -> Job:
+        return self._job(self._session.send("GET", _path(job)))
+
+    def list(
+        self,
+        *,
+        prefix: str | None = None,
+        state: str | None = None,
+        set_name: str | None = None,
+        limit: int | None = None,
+    ) -> Iterator[Job]:
+        items = self._session.items("/v1/jobs", "jobs", limit, q=prefix, state=state, set=set_name)
+        return map(Job.model_validate, items)
+
+    def edit(self, job: str, *, if_match: str | None = None, **fields: Unpack[JobFields]) -> Job:
+        """Change the given fields. With `if_match`, raise `Stale` unless that is the job's ETag."""
+        response = self._session.send(
+            "PATCH",
+            self._path_by_id(job),
+            body=fields,
+            headers={"If-Match": if_match} if if_match else None,
+            # A conditional edit that took effect would, sent again, be refused as stale.
+            repeatable=not if_match,
+        )
+        return self._job(response)
+
+    def pause(self, job: str) -> Job:
+        path = f"{self._path_by_id(job)}:pause"
+        return self._job(self._session.send("POST", path, repeatable=True))
+
+    def resume(self, job: str, *, catch_up: CatchUp | None = None) -> Job:
+        path, body = f"{self._path_by_id(job)}:resume", catch_up and {"catch_up": catch_up}
+        return self._job(self._session.send("POST", path, body=body, repeatable=True))
+
+    def run(self, job: str, *, idempotency_key: str | None = None) -> Run:
+        """Run it now, also if it is paused. The schedule is untouched."""
+        path = f"{self._path_by_id(job)}:run"
+        headers = {"Idempotency-Key": idempotency_key or str(uuid4())}
+        return Run.model_validate(
+            self._session.call("POST", path, headers=headers, repeatable=True)
+        )
+
+    def delete(self, job: str) -> None:
+        """Cancel its unfinished runs and free its name. The history stays."""
+        self._session.send("DELETE", _path(job))
+
+    def audit(
+        self, job: str, *, since: datetime | None = None, until: datetime | None = None
+    ) -> Audit:
+        """Recompute the ticks of a period, by default the last day, and check the record."""
+        path, period = f"{self._path_by_id(job)}:audit", {"since": since, "until": until}
+        return Audit.model_validate(self._session.call("GET", path, params=period))
+
+    def id_of(self, job: str) -> str:
+        return job if is_job_id(job) else self.get(job).job_id
+
+    def _path_by_id(self, job: str) -> str:
+        return f"/v1/jobs/{self.id_of(job)}"
+
+    def _job(self, response: httpx.Response) -> Job:
+        job = Job.model_validate(self._session.json_of(response))
+        job._etag = response.headers.get("ETag")
+        return job
+
+
+def _path(job: str) -> str:
+    return f"/v1/jobs/{job}" if is_job_id(job) else f"/v1/jobs/by-name/{segment(job)}"
+
+
+def _with_key(job: Mapping[str, Any]) -> dict[str, Any]:
+    return {**job, "idempotency_key": job.get("idempotency_key") or str(uuid4())}

@@ -1,0 +1,74 @@
+"""`client.runs`."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from time import monotonic, sleep
+
+from tickwell.client.jobs import Jobs
+from tickwell.client.records import Run
+from tickwell.client.session import Session, segment
+
+_FIRST_POLL_S, _SLOWEST_POLL_S = 0.05, 1.0
+
+
+class Runs:
+    def __init__(self, session: Session, jobs: Jobs) -> None:
+        self._session = session
+        self._jobs = jobs
+
+    def list(
+        self,
+        job: str | None = None,
+        *,
+        state: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        limit: int | None = None,
+    ) -> Iterator[Run]:
+        """The runs of a job, or of the whole team, newest first."""
+        path = "/v1/runs" if job is None else f"/v1/jobs/{self._jobs.id_of(job)}/runs"
+        items = self._session.items(path, "runs", limit, state=state, since=since, until=until)
+        return map(Run.model_validate, items)
+
+    def get(self, run_id: str) -> Run:
+        return Run.model_validate(self._session.call("GET", _path(run_id)))
+
+    def wait(self, run_id: str, *, timeout_s: float | None = None) -> Run:
+        """The run once it has ended, well or not. Raises `TimeoutError` if that takes too long."""
+        started, pause_s = monotonic(), _FIRST_POLL_S
+        while (run := self.get(run_id)).state in ("queued", "running"):
+            if timeout_s is not None and monotonic() - started >= timeout_s:
+                raise TimeoutError(f"{run_id} is still {run.state} after {timeout_s:g} s")
+            sleep(pause_s)
+            pause_s = min(2 * pause_s, _SLOWEST_POLL_S)
+        return run
+
+    def logs(
+        self, run_id: str, *, attempt: int | None = None, follow: bool = False
+    ) -> Iterator[bytes]:
+        """An attempt's output in pieces; by default the latest's. `follow` waits for more."""
+        params = {"attempt": attempt, "follow": follow or None}
+        return self._session.stream(f"{_path(run_id)}/logs", params)
+
+    def cancel(self, run_id: str) -> Run:
+        return Run.model_validate(self._session.call("POST", f"{_path(run_id)}:cancel"))
+
+    def retry(self, run_id: str) -> Run:
+        """Reopen a dead or cancelled run under the same id, with fresh retries."""
+        return Run.model_validate(self._session.call("POST", f"{_path(run_id)}:retry"))
+
+    def retry_dead(
+        self,
+        job: str | None = None,
+        *,
+        since: datetime | None = None,
+        until: datetime | None = None,
+    ) -> int:
+        """Reopen the dead runs of a job, or of the whole team. Returns how many."""
+        job_id = None if job is None else self._jobs.id_of(job)
+        body = {"job_id": job_id, "since": since, "until": until}
+        return int(self._session.call("POST", "/v1/runs:retry", body=body)["retried"])
+
+
+def _path(run_id: str) -> str:
+    return f"/v1/runs/{segment(run_id)}"

@@ -1,0 +1,194 @@
+"""Requests, repeated when that is safe, and lists, fetched a page at a time."""
+
+import json
+import random
+import re
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
+from itertools import count, islice
+from time import sleep
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from tickwell.client.config import LOOPBACK
+from tickwell.client.errors import ApiError, Unreachable, refusal
+from tickwell.model.errors import Invalid
+
+MAX_PAGE = 1000
+
+_FIRST_WAIT_S, _LONGEST_WAIT_S = 0.25, 30
+_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
+
+
+class Session:
+    def __init__(
+        self, url: str, token: str, team: str | None, timeout: float, retries: int
+    ) -> None:
+        if team is not None and not re.fullmatch(r"[!-~]+", team):
+            raise Invalid(f"{team!r} is not a team's name")
+        self.url = url
+        self._retries = retries
+        self._http = httpx.Client(
+            base_url=url,
+            headers={"Authorization": f"Bearer {token}".encode(), "User-Agent": b"tickwell-client"}
+            | ({"Tickwell-Team": team.encode()} if team else {}),
+            timeout=httpx.Timeout(timeout, connect=min(timeout, 5)),
+            # A proxy from the environment would be handed the token, and look on its own machine.
+            mounts={f"all://{f'[{host}]' if ':' in host else host}": None for host in LOOPBACK},
+        )
+
+    def close(self) -> None:
+        self._http.close()
+
+    def call(self, method: str, path: str, **options: Any) -> Any:
+        """The answer's JSON, or None if it is empty. The options are those of `send`."""
+        return self.json_of(self.send(method, path, **options))
+
+    def json_of(self, response: httpx.Response) -> Any:
+        try:
+            return response.json() if response.content else None
+        except ValueError:
+            raise Unreachable(f"{self.url} does not answer in JSON. Is it Tickwell?") from None
+
+    def items(self, path: str, key: str, limit: int | None, **filters: Any) -> Iterator[Any]:
+        """A list's items. Each page is fetched when the one before it has been used up."""
+
+        def every_item() -> Iterator[Any]:
+            params = filters | {"limit": min(limit or MAX_PAGE, MAX_PAGE)}
+            while True:
+                page = self.call("GET", path, params=params)
+                yield from page[key]
+                if not page.get("next_cursor"):
+                    return
+                params["cursor"] = page["next_cursor"]
+
+        return islice(every_item(), limit)
+
+    def stream(self, path: str, params: Mapping[str, Any]) -> Iterator[bytes]:
+        """A body as it arrives, however long the silences in it."""
+        patient = httpx.Timeout(self._http.timeout.connect, read=None)
+        response = self.send("GET", path, params=params, timeout=patient, stream=True)
+        try:
+            yield from response.iter_bytes()
+        except httpx.RequestError as error:
+            raise Unreachable(f"The answer of {self.url} broke off: {error}") from error
+        finally:
+            response.close()
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        *,
+        body: Any = None,
+        params: Mapping[str, Any] | None = None,
+        headers: Mapping[str, str] | None = None,
+        repeatable: bool = False,
+        timeout: float | httpx.Timeout | None = None,
+        stream: bool = False,
+    ) -> httpx.Response:
+        """A POST or PATCH that may have taken effect is sent again only if it is `repeatable`."""
+        request = self._build(method, path, body, params or {}, headers or {}, timeout)
+        repeatable = repeatable or method in ("GET", "PUT", "DELETE")
+        in_doubt = False
+        for tries in count():
+            backoff_s = min(_FIRST_WAIT_S * 2**tries, _LONGEST_WAIT_S) * random.uniform(0.5, 1)
+            try:
+                response = self._http.send(request, stream=stream)
+                if response.is_success:
+                    break
+                response.read()
+            except httpx.RequestError as error:
+                in_doubt |= not isinstance(error, _NEVER_SENT)
+                if tries >= self._retries or (in_doubt and not repeatable):
+                    raise self._unreachable(error, in_doubt and method != "GET") from error
+                sleep(backoff_s)
+                continue
+            status, asked_s = response.status_code, _retry_after_s(response)
+            if status == 404 and method == "DELETE" and in_doubt:
+                break  # The try whose answer was lost did the work.
+            in_doubt |= status >= 500
+            # A 429 with no Retry-After is a quota, which waiting does not mend.
+            passing = (status == 429 and asked_s is not None) or (
+                status in (502, 503, 504) and repeatable
+            )
+            if not passing or tries >= self._retries or (asked_s or 0) > _LONGEST_WAIT_S:
+                raise self._refusal(response)
+            sleep((asked_s or 0) + backoff_s)
+        return response
+
+    def _build(
+        self,
+        method: str,
+        path: str,
+        body: Any,
+        params: Mapping[str, Any],
+        headers: Mapping[str, str],
+        timeout: float | httpx.Timeout | None,
+    ) -> httpx.Request:
+        try:
+            return self._http.build_request(
+                method,
+                path,
+                content=None if body is None else json.dumps(body, default=_as_json),
+                params={
+                    name: value.isoformat() if isinstance(value, datetime) else value
+                    for name, value in params.items()
+                    if value is not None
+                },
+                headers={
+                    **headers,
+                    **({} if body is None else {"Content-Type": "application/json"}),
+                },
+                timeout=timeout or self._http.timeout,
+            )
+        except (UnicodeError, httpx.InvalidURL) as error:
+            raise Invalid(f"This cannot be sent: {error}") from None
+
+    def _unreachable(self, error: httpx.RequestError, in_doubt: bool) -> Unreachable:
+        cause = re.sub(r"^\[Errno -?\d+\] ", "", str(error)) or type(error).__name__
+        if in_doubt:
+            advice = "The request may have taken effect: look before you repeat it."
+        elif self._http.base_url.host in LOOPBACK:
+            advice = "Is the server running? Start it with `tickwell serve`, or set TICKWELL_URL."
+        else:
+            advice = "Check the URL, and that the server is running."
+        return Unreachable(f"No answer from {self.url} ({cause.rstrip('.')}). {advice}")
+
+    def _refusal(self, response: httpx.Response) -> ApiError:
+        status = response.status_code
+        if "problem+json" in response.headers.get("Content-Type", ""):
+            return refusal(status, self.json_of(response) or {})
+        # Not Tickwell's answer but a proxy's or a stranger's, whose 404 says nothing about a job.
+        detail = f"{self.url} answered {status} {response.reason_phrase}"
+        if location := response.headers.get("Location"):
+            detail += f", pointing to {location}"
+        return ApiError(status, {"status": status, "detail": detail})
+
+
+def segment(name: str) -> str:
+    """A name as one part of a path, whatever it holds."""
+    if not name:
+        raise Invalid("A name or id cannot be empty")
+    return quote(name, safe="", errors="backslashreplace").replace(".", "%2E")
+
+
+def _as_json(value: object) -> object:
+    if isinstance(value, datetime):
+        return value.isoformat()
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    raise TypeError(f"A {type(value).__name__} cannot be sent as JSON")
+
+
+def _retry_after_s(response: httpx.Response) -> float | None:
+    text = response.headers.get("Retry-After", "")
+    try:
+        if text.isdecimal():
+            return float(text)
+        return max(0.0, (parsedate_to_datetime(text) - datetime.now(UTC)).total_seconds())
+    except (ValueError, TypeError):
+        return None

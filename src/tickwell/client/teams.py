@@ -1,0 +1,91 @@
+"""`client.teams`, and what a team holds: `client.tokens` and `client.secrets`."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, TypedDict, Unpack
+
+from tickwell.client.records import NewToken, Secret, Team, Token
+from tickwell.client.session import Session, segment
+
+
+class TeamFields(TypedDict, total=False):
+    max_concurrent: int
+    weight: int
+    max_jobs: int
+    max_queued: int
+    allowed_pools: Sequence[str]
+    allow_commands: bool
+    alert_urls: Sequence[str]
+    kubernetes_namespace: str | None
+    kubernetes_service_account: str | None
+
+
+class Teams:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def create(self, name: str, **fields: Unpack[TeamFields]) -> Team:
+        body = {"name": name, **fields}
+        return Team.model_validate(self._session.call("POST", "/v1/teams", body=body))
+
+    def get(self, team: str) -> Team:
+        return Team.model_validate(self._session.call("GET", _path(team)))
+
+    def list(self) -> Iterator[Team]:
+        """Every team for the admin; else the token's own."""
+        return map(Team.model_validate, self._session.items("/v1/teams", "teams", None))
+
+    def edit(self, team: str, **fields: Unpack[TeamFields]) -> Team:
+        answer = self._session.call("PATCH", _path(team), body=fields, repeatable=True)
+        return Team.model_validate(answer)
+
+    def signing_secret(self, team: str) -> str:
+        """What `verify_callback` needs."""
+        return str(self._session.call("GET", f"{_path(team)}/signing-secret")["secret"])
+
+    def rotate_signing_secret(self, team: str) -> str:
+        """A new secret. For a while, callbacks are signed with the old one too."""
+        return str(self._session.call("POST", f"{_path(team)}/signing-secret:rotate")["secret"])
+
+    def test_alert(self, team: str) -> Any:
+        return self._session.call("POST", f"{_path(team)}:testAlert")
+
+
+class Tokens:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def create(
+        self, team: str, role: Literal["viewer", "editor", "metrics"], *, name: str | None = None
+    ) -> NewToken:
+        body = {"role": role, "name": name}
+        return NewToken.model_validate(
+            self._session.call("POST", f"{_path(team)}/tokens", body=body)
+        )
+
+    def list(self, team: str) -> Iterator[Token]:
+        return map(
+            Token.model_validate, self._session.items(f"{_path(team)}/tokens", "tokens", None)
+        )
+
+    def revoke(self, team: str, token_id: str) -> None:
+        self._session.send("DELETE", f"{_path(team)}/tokens/{segment(token_id)}")
+
+
+class Secrets:
+    """Write-only: a job reads a value as `${secrets.NAME}`, and nothing else can."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def set(self, name: str, value: str) -> None:
+        self._session.send("PUT", f"/v1/secrets/{segment(name)}", body={"value": value})
+
+    def list(self) -> Iterator[Secret]:
+        return map(Secret.model_validate, self._session.items("/v1/secrets", "secrets", None))
+
+    def delete(self, name: str) -> None:
+        self._session.send("DELETE", f"/v1/secrets/{segment(name)}")
+
+
+def _path(team: str) -> str:
+    return f"/v1/teams/{segment(team)}"
