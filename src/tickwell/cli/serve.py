@@ -44,12 +44,16 @@ def serve(
 
 
 def _print_banner(ready: "Ready") -> None:
+    from tickwell.console.links import sign_in_link
+
     settings = ready.settings
+    link = sign_in_link(settings.public_url or ready.url, settings.required("secret_key"))
     lines = [
         "",
         typer.style(f"Tickwell is ready at {ready.url}", bold=True),
         "",
-        f"  Console  {settings.public_url}",
+        f"  Console  {link}",
+        "           (signs you in once, within 15 minutes)",
         f"  Data     {settings.data_dir}",
         "",
     ]

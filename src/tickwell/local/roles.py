@@ -18,7 +18,7 @@ from tickwell.settings import Settings
 log = structlog.get_logger()
 
 # After the drain a worker still has to end its runs and hand them back.
-_AFTER_DRAIN_S = 20
+AFTER_DRAIN_S = 20
 _API_PATIENCE_S = 10
 
 
@@ -56,7 +56,7 @@ class Roles:
     async def stop(self, hurry: asyncio.Event) -> None:
         """The API goes last, because runs that are finishing may call it."""
         busy = [self._scheduler, *self._workers, *self._retiring]
-        await stop_all(busy, self._settings.drain_s + _AFTER_DRAIN_S, hurry)
+        await stop_all(busy, self._settings.drain_s + AFTER_DRAIN_S, hurry)
         await stop_all([self._api], _API_PATIENCE_S, hurry)
 
     def _start_worker(self) -> Supervised:

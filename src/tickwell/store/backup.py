@@ -159,12 +159,18 @@ async def count_jobs(connection: Connection) -> tuple[int, int]:
 
 async def pause_everything(connection: Connection) -> list[tuple[int, int]]:
     """Returns the team and id of each job that was not paused before."""
-    await connection.execute("UPDATE tickwell.queue SET paused = true")
     rows = await connection.fetch(
         """
-        UPDATE tickwell.jobs SET paused = true, version = version + 1, updated_at = tickwell.now()
-        WHERE finished_at IS NULL AND NOT paused
-        RETURNING team_id, job_id
+        WITH stopped AS (
+            UPDATE tickwell.jobs
+            SET paused = true, version = version + 1, updated_at = tickwell.now()
+            WHERE NOT paused AND deleted_at IS NULL
+              AND (finished_at IS NULL OR job_id IN (SELECT job_id FROM tickwell.queue))
+            RETURNING team_id, job_id
+        ), held AS (
+            UPDATE tickwell.queue SET paused = true WHERE job_id IN (SELECT job_id FROM stopped)
+        )
+        SELECT team_id, job_id FROM stopped
         """
     )
     return [(team_id, job_id) for team_id, job_id in rows]

@@ -1,0 +1,82 @@
+"""The Compose file and the systemd unit, each read by its own tool."""
+
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support.processes import TICKWELL
+from tests.support.programs import require
+from tickwell.cli.main import load_command
+from tickwell.local.roles import AFTER_DRAIN_S
+from tickwell.settings import load_settings
+
+FOLDER = Path(__file__).parents[2] / "deploy"
+UNIT = (FOLDER / "systemd/tickwell.service").read_text()
+SECRETS = ("TICKWELL_ADMIN_TOKEN", "TICKWELL_SECRET_KEY", "POSTGRES_PASSWORD", "MINIO_PASSWORD")
+
+
+def compose_config(home, secrets):
+    return subprocess.run(
+        [require("docker-compose"), f"--env-file={os.devnull}", "config", "--format=json"],
+        cwd=FOLDER,
+        env={"HOME": str(home)} | dict.fromkeys(secrets, "0123456789abcdef" * 4),
+        capture_output=True,
+        text=True,
+    )
+
+
+@pytest.fixture(scope="module")
+def services(tmp_path_factory):
+    done = compose_config(tmp_path_factory.mktemp("home"), SECRETS)
+    assert (done.returncode, done.stderr) == (0, "")
+    return json.loads(done.stdout)["services"]
+
+
+@pytest.mark.parametrize("role", ["migrate", "api", "scheduler", "worker"])
+def test_compose_gives_each_role_a_command_and_settings_that_it_accepts(
+    services, role, monkeypatch
+):
+    name, *flags = services[role]["command"]
+    for variable, value in services[role]["environment"].items():
+        monkeypatch.setenv(variable, value)
+
+    load_command(name).make_context(name, flags)
+    settings = load_settings()
+
+    assert name == role
+    assert settings.database_url and settings.secret_key and settings.log_store
+    assert (settings.admin_token is not None) == (role == "api")
+
+
+def test_compose_gives_a_worker_time_to_drain(services):
+    drain_s = int(services["worker"]["environment"]["TICKWELL_DRAIN_S"])
+
+    assert int(services["worker"]["stop_grace_period"].removesuffix("s")) >= drain_s + AFTER_DRAIN_S
+
+
+def test_compose_has_no_default_for_any_secret(tmp_path):
+    for missing in SECRETS:
+        done = compose_config(tmp_path, set(SECRETS) - {missing})
+        assert done.returncode != 0
+        assert missing in done.stderr
+
+
+def test_systemd_finds_nothing_wrong_with_the_unit(tmp_path):
+    unit = tmp_path / "tickwell.service"
+    unit.write_text(UNIT.replace("/opt/tickwell/.venv/bin/tickwell", TICKWELL))
+
+    done = subprocess.run([require("systemd-analyze"), "verify", unit], capture_output=True)
+
+    assert done.returncode == 0
+    assert b"tickwell" not in done.stderr + done.stdout
+
+
+def test_systemd_leaves_the_order_and_the_pace_of_a_stop_to_serve():
+    drain_s = int(re.search(r"TICKWELL_DRAIN_S=(\d+)", UNIT)[1])
+
+    assert "\nKillMode=mixed\n" in UNIT
+    assert int(re.search(r"TimeoutStopSec=(\d+)", UNIT)[1]) > drain_s + AFTER_DRAIN_S
