@@ -9,6 +9,7 @@ import time
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 
 from tickwell.targets.process import Exit, ProcessFailed
 
@@ -81,10 +82,9 @@ class ProcessGroup:
                 await asyncio.wait_for(self._output_closed.wait(), _SETTLE_S)
         try:
             self._signal(signal.SIGTERM)
-            if not await self._vanishes_within(grace_s):
-                self._signal(signal.SIGKILL)
-                # What is left after this is a zombie that its new parent has not collected.
-                await self._vanishes_within(_SETTLE_S)
+            await self._until_dead(grace_s)
+            self._signal(signal.SIGKILL)
+            await self._until_dead(grace_s)
         finally:
             self._gone = True
             self._readable.set()
@@ -99,7 +99,7 @@ class ProcessGroup:
 
     def _spawn(self) -> subprocess.Popen[bytes]:
         # With a file as its input, a program that reads none of it blocks nobody.
-        with tempfile.TemporaryFile() if self._stdin else open(os.devnull, "r+b") as stdin:  # noqa: PTH123
+        with tempfile.TemporaryFile() if self._stdin else Path(os.devnull).open("r+b") as stdin:
             stdin.write(self._stdin)
             stdin.seek(0)
             return subprocess.Popen(
@@ -137,15 +137,27 @@ class ProcessGroup:
             return False
         return True
 
-    async def _vanishes_within(self, seconds: float) -> bool:
+    async def _until_dead(self, at_most_s: float) -> None:
         assert self._leader
-        deadline = time.monotonic() + seconds
-        while self._signal(0):
-            if time.monotonic() > deadline:
-                return False
-            await asyncio.sleep(0.02)
-            if self._exited.done():  # A worker that is PID 1 inherits the group's orphans.
-                with suppress(ChildProcessError):
-                    while os.waitpid(-self._leader.pid, os.WNOHANG)[0]:
-                        pass
-        return True
+        group = self._leader.pid
+        deadline = time.monotonic() + at_most_s
+        await asyncio.wait([self._exited], timeout=at_most_s)
+        while self._signal(0) and time.monotonic() < deadline:
+            if await asyncio.to_thread(_only_zombies_in, group):
+                break
+            await asyncio.sleep(0.1)
+        if self._exited.done():  # A worker that is PID 1 inherits the group's orphans.
+            with suppress(ChildProcessError):
+                while os.waitpid(-group, os.WNOHANG)[0]:
+                    pass
+
+
+def _only_zombies_in(group: int) -> bool:
+    """The dead stay in their group until init collects them, which some inits never do."""
+    states = set()
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError, ValueError):
+            state, _, its_group = (process / "stat").read_bytes().rpartition(b")")[2].split()[:3]
+            if int(its_group) == group:
+                states.add(state)
+    return states == {b"Z"}

@@ -69,9 +69,9 @@ class Api:
             return await _json("read the Pod", self._core.read_namespaced_pod, name, namespace)
         return None
 
-    async def follow_log(self, namespace: str, name: str, since_s: int | None) -> ClientResponse:
+    async def follow_log(self, namespace: str, name: str, resume: dict[str, int]) -> ClientResponse:
         call = self._core.read_namespaced_pod_log
-        options = {"container": CONTAINER, "follow": True, "since_seconds": since_s}
+        options = {"container": CONTAINER, "follow": True, **resume}
         return await _send("read the Pod's log", call, name, namespace, **options)
 
     async def delete_pod(self, namespace: str, name: str, grace_s: int) -> None:

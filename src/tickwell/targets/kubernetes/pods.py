@@ -17,7 +17,7 @@ from tickwell.targets.process import Exit, Process, ProcessFailed
 from tickwell.targets.runtime import ContainerSpec, Found
 
 _POLL_S = 1
-_STATUS_LAG_S = 10
+_SEAM = note("the log broke off here; lines may repeat or be missing")
 
 
 class KubernetesRuntime:
@@ -72,27 +72,30 @@ class _Pod:
     async def output(self) -> AsyncIterator[bytes]:
         """Follows the log, and takes it up again when a proxy or the node drops the stream."""
         heard_at: float | None = None
+        resume: dict[str, int] = {}
         while True:
             last_try = self._over.is_set()
-            since_s = None if heard_at is None else math.ceil(time.monotonic() - heard_at)
-            seam = (
-                note("the log broke off here; lines may repeat or be missing") if since_s else b""
-            )
+            heard = False
             try:
-                async with await self._api.follow_log(self._namespace, self._name, since_s) as log:
+                async with await self._api.follow_log(self._namespace, self._name, resume) as log:
                     async for data in log.content.iter_any():
-                        heard_at = time.monotonic()
-                        yield seam + data
-                        seam = b""
+                        yield _SEAM + data if resume and not heard else data
+                        heard, heard_at = True, time.monotonic()
             except (ProcessFailed, ClientError) as error:
                 if last_try:
                     yield note(f"the end of the log may be missing: {error}")
                     return
                 await wait(self._over, _POLL_S)
-            else:
-                await wait(self._over, _STATUS_LAG_S)
-                if self._over.is_set():
-                    return
+                if heard_at is not None:
+                    resume = {"since_seconds": math.ceil(time.monotonic() - heard_at)}
+                continue
+            # A stream ends in the same way whether the container exited or the node hung up.
+            # Asking for new lines only is right in both cases.
+            if not heard:
+                await wait(self._over, _POLL_S)
+            if self._over.is_set():
+                return
+            resume = {} if heard_at is None else {"tail_lines": 0}
 
     async def wait(self) -> Exit:
         ending = (await self._until(lambda progress: progress.exit is not None)).exit
