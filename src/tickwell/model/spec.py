@@ -95,7 +95,7 @@ class JobSpec(BaseModel):
         default=None, description="Any JSON, up to 64 kB and 32 levels, passed to each run."
     )
     timeout_s: Timeout = Field(
-        default=None,  # type: ignore[assignment]  # _default_timeout fills it in
+        default=None,  # _default_timeout fills it in
         validate_default=True,
         description="Seconds for each attempt. By default 300 for HTTP, else 3,600.",
     )

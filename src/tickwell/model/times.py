@@ -33,11 +33,11 @@ _TIMESTAMP = re.compile(
 
 def parse_duration(text: str) -> timedelta:
     """Read "90s", "2h", "1h30m" or "10 minutes". A bare number is seconds."""
-    typed = text.strip().lower()[:100]
-    parts = [(typed, "s")] if re.fullmatch(_NUMBER, typed) else _PART.findall(typed)
-    whole = "".join(number + unit for number, unit in parts)
-    understood = whole in ("".join(typed.split()), typed + "s")
-    if not parts or not understood or any(unit not in _SPELLINGS for _, unit in parts):
+    typed = text.strip().lower()
+    if re.fullmatch(_NUMBER, typed):
+        typed += "s"
+    parts = _PART.findall(typed) if re.fullmatch(f"(?:{_PART.pattern})+", typed) else []
+    if not parts or any(unit not in _SPELLINGS for _, unit in parts):
         raise Invalid(f"{text[:60]!r} is not a duration: write it like 90s, 10m, 1h30m or 7d")
     seconds = sum(Decimal(number) * _SPELLINGS[unit] for number, unit in parts)
     if seconds > 100 * 366 * _UNITS["day"]:

@@ -22,6 +22,11 @@ _HASHED = re.compile(r"H(?:\((?P<first>[0-9]+)-(?P<last>[0-9]+)\))?(?:/(?P<step>
 _NEAREST_WEEKDAY = re.compile(r"([0-9]+)W")
 _IN_MONTH = re.compile(rf"({_VALUE})(L|#[0-9]+)")
 
+_LONG_NAME = re.compile(
+    "MONDAY|TUESDAY|WEDNESDAY|THURSDAY|FRIDAY|SATURDAY|SUNDAY|JANUARY|FEBRUARY|MARCH|APRIL|JUNE"
+    "|JULY|AUGUST|SEPTEMBER|OCTOBER|NOVEMBER|DECEMBER"
+)
+
 _ALLOWED = {
     Field.SECOND: "0-59",
     Field.MINUTE: "0-59",
@@ -70,7 +75,7 @@ def _resolve_hash(field: Field, term: str, seed: str) -> str:
 def parse_field(field: Field, text: str) -> Values:
     """The values of an upper-case field whose hashes are resolved."""
     values = Values(set(), set())
-    for term in text.split(","):
+    for term in _LONG_NAME.sub(lambda name: name[0][:3], text).split(","):
         if field is Field.DAY and (match := _NEAREST_WEEKDAY.fullmatch(term)):
             values.nearest_weekdays.add(_number(field, match[1]))
         else:
@@ -81,6 +86,8 @@ def parse_field(field: Field, text: str) -> Values:
 def _for_cronsim(field: Field, term: str) -> str:
     if not term:
         raise _wrong(field, "the list has an empty item; remove the extra comma")
+    if term == "?" and field in (Field.DAY, Field.DOW):
+        return "*"
     if field is Field.DAY and term in ("L", "LW"):
         return term
     if field is Field.DOW and (match := _IN_MONTH.fullmatch(term)):

@@ -77,9 +77,6 @@ def _read(text: str) -> tuple[timedelta | tuple[str, ...], frozenset[Field]]:
         raise _wrong(_why_not_cron(words))
     if len(fields) == 5:
         fields.insert(0, "0")
-    for day in (Field.DAY, Field.DOW):
-        if fields[day] == "?":
-            fields[day] = "*"
     hashed = frozenset(field for field in Field if is_hashed(fields[field]))
     if hashed:
         _check_every_pick_fires(fields)

@@ -21,7 +21,7 @@ class Pattern:
         )
         self.weekdays = parsed[Field.DOW].listed
         self.nearest_weekdays = parsed[Field.DAY].nearest_weekdays
-        starred = [text.startswith("*") for text in fields]
+        starred = [text.startswith(("*", "?")) for text in fields]
         self.needs_both_days = starred[Field.DAY] or starred[Field.DOW]
         self.has_fixed_time = not (starred[Field.MINUTE] or starred[Field.HOUR])
 

@@ -3,8 +3,9 @@
 import calendar
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
 from cronsim.cronsim import FIELD_NAMES, Field
@@ -41,12 +42,14 @@ def preview(schedule: Schedule, after: datetime, count: int = 5) -> Preview:
     if isinstance(schedule, Cron):
         pattern = schedule.pattern
         warnings += [*_day_rule(pattern), *_steps(pattern), *_stars(pattern), *_rare_days(pattern)]
-        warnings += _clock_changes(schedule, after.replace(microsecond=0), ticks)
+        warnings += _quartz_numbers(pattern)
+        with suppress(OverflowError):
+            warnings += _clock_changes(schedule, after.astimezone(UTC), ticks)
     return Preview(ticks, schedule.describe(), warnings)
 
 
 def _day_rule(pattern: Pattern) -> Iterator[str]:
-    if "*" in (pattern.fields[Field.DAY], pattern.fields[Field.DOW]):
+    if {"*", "?"} & {pattern.fields[Field.DAY], pattern.fields[Field.DOW]}:
         return
     if pattern.needs_both_days:
         yield "Day of month and day of week must both match, because one of them starts with *."
@@ -55,6 +58,11 @@ def _day_rule(pattern: Pattern) -> Iterator[str]:
             "It fires when the day of month OR the day of week matches, not only when both do. "
             "For a day such as the first Monday, write MON#1."
         )
+
+
+def _quartz_numbers(pattern: Pattern) -> Iterator[str]:
+    if pattern.fields[Field.DAY] == "?" and pattern.fields[Field.DOW][0].isdigit():
+        yield "Here 1 is Monday, but in Quartz it is Sunday. Names such as MON are safe in both."
 
 
 def _steps(pattern: Pattern) -> Iterator[str]:
@@ -86,7 +94,9 @@ def _rare_days(pattern: Pattern) -> Iterator[str]:
     days = pattern.days | pattern.nearest_weekdays
     shortest = min(calendar.monthrange(2001, month)[1] for month in pattern.months)
     missing = sorted(day for day in days if day > shortest)
-    if missing and len(days) <= 4 and not pattern.fields[Field.DAY].startswith("*"):
+    if days == {29} and pattern.months == {2}:
+        yield "February has a 29th only in leap years. For its last day, write L."
+    elif missing and len(days) <= 4 and not pattern.fields[Field.DAY].startswith("*"):
         yield (
             f"Not every month has the {join(map(ordinal, missing))}, and no other day stands in. "
             "For the last day of the month, write L."
@@ -123,7 +133,7 @@ def _clock_changes(cron: Cron, after: datetime, ticks: list[datetime]) -> Iterat
 
 
 def _changes(cron: Cron, after: datetime) -> Iterator[datetime]:
-    days = (after + n * _DAY for n in range(_YEAR.days))
+    days = (after.replace(microsecond=0) + n * _DAY for n in range(_YEAR.days))
     for day, following in pairwise(days):
         if day.astimezone(cron.zone).utcoffset() != following.astimezone(cron.zone).utcoffset():
             yield change_between(day, following, cron.zone)

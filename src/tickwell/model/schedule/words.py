@@ -19,9 +19,10 @@ _MOST_TIMES_LISTED = 6
 
 def describe(pattern: Pattern) -> str:
     times, dates = _times(pattern), _dates(pattern)
-    if not dates and times.startswith("at "):
-        dates = "every day"
-    sentence = f"{times} {dates}".strip()
+    if times.startswith("at ") and (not dates or dates.startswith("in ")):
+        times += " every day"
+    # "At 09:00, Monday to Friday"
+    sentence = f"{times}{',' if dates[:1].isupper() else ''} {dates}".strip()
     return sentence[0].upper() + sentence[1:]
 
 
@@ -56,6 +57,8 @@ def _times(pattern: Pattern) -> str:
     within = _within_hour(minutes, seconds)
     if hour_step == 1:
         return within
+    if len(_runs(hours)) > 2:
+        return f"{within} during {_numbered('hour', hours)}"
     return f"{within} {join(window(run[0], run[-1]) for run in _runs(hours))}"
 
 
@@ -98,12 +101,17 @@ def _dates(pattern: Pattern) -> str:
         by_position = any(isinstance(day, tuple) for day in pattern.weekdays)
         if by_position and all(isinstance(day, tuple) for day in pattern.weekdays):
             return f"on {weekdays} {of_months}"
-        return f"on {weekdays}{' of the month' if by_position else ''}{in_months}"
+        if by_position:
+            return f"on {weekdays} of the month{in_months}"
+        return f"{'' if ' to ' in weekdays else 'on '}{weekdays}{in_months}"
     if not weekdays:
         return f"on {days} {of_months}"
+    either = weekdays.replace(" and ", " or ")
     if pattern.needs_both_days:
-        return f"on {days} {of_months}, but only if that is {weekdays.replace(' and ', ' or ')}"
-    return f"on {days} {of_months}, or on {weekdays}{in_months}"
+        return f"on {days} {of_months}, but only if that is {either}"
+    return (
+        f"on {days} {of_months}, or on {'any ' if either[0].isupper() else ''}{either}{in_months}"
+    )
 
 
 def _days_of_month(pattern: Pattern) -> str:
