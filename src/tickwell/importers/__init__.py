@@ -1,0 +1,1 @@
+"""Files that define jobs: Tickwell's own, crontabs and Kubernetes manifests."""

@@ -1,0 +1,50 @@
+"""Writing the file that `apply` takes, so that it reads back the same."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import yaml
+
+from tickwell.importers.node import NUMBER
+from tickwell.model.spec import JobSpec, default_timeout_s
+
+_FIRST = ("name", "description", "schedule", "run_at", "tz")
+_DEFAULTS = {name: field.default for name, field in JobSpec.model_fields.items()}
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, indentless=False)
+
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        style = "|" if "\n" in text else None
+        if not text.replace("\n", "").isprintable() or NUMBER.match(text):
+            style = '"'
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def write_job_file(jobs: list[dict[str, Any]], *, as_json: bool = False) -> str:
+    if as_json:
+        return json.dumps({"jobs": jobs}, indent=2, ensure_ascii=False) + "\n"
+    return yaml.dump(
+        {"jobs": jobs}, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1 << 20
+    )
+
+
+def shortest_definition(job: Mapping[str, Any]) -> dict[str, Any]:
+    """A job as the API shows it, cut down to the fields that a file needs to give."""
+    spec = JobSpec.model_validate({key: job[key] for key in JobSpec.model_fields if key in job})
+    defaults = _DEFAULTS | {"timeout_s": default_timeout_s(spec.target)}
+    given = spec.model_dump(mode="json", exclude={"idempotency_key"})
+    fields = {key: value for key, value in given.items() if value != defaults[key]}
+    target = spec.target.model_dump(mode="json", exclude_defaults=True)
+    is_bare_url = target.keys() == {"url"}
+    fields["target"] = target["url"] if is_bare_url else {"type": spec.target.type, **target}
+    return {key: fields[key] for key in _FIRST if key in fields} | fields
