@@ -73,6 +73,7 @@ class _Pod:
         """Follows the log, and takes it up again when a proxy or the node drops the stream."""
         heard_at: float | None = None
         resume: dict[str, int] = {}
+        reached_end = False
         while True:
             last_try = self._over.is_set()
             heard = False
@@ -80,22 +81,21 @@ class _Pod:
                 async with await self._api.follow_log(self._namespace, self._name, resume) as log:
                     async for data in log.content.iter_any():
                         yield _SEAM + data if resume and not heard else data
-                        heard, heard_at = True, time.monotonic()
+                        heard, heard_at, reached_end = True, time.monotonic(), False
             except (ProcessFailed, ClientError) as error:
-                if last_try:
+                if last_try and not reached_end:
                     yield note(f"the end of the log may be missing: {error}")
-                    return
-                await wait(self._over, _POLL_S)
-                if heard_at is not None:
-                    resume = {"since_seconds": math.ceil(time.monotonic() - heard_at)}
-                continue
-            # A stream ends in the same way whether the container exited or the node hung up.
-            # Asking for new lines only is right in both cases.
-            if not heard:
-                await wait(self._over, _POLL_S)
-            if self._over.is_set():
+            else:
+                reached_end = True
+            if last_try:
                 return
-            resume = {} if heard_at is None else {"tail_lines": 0}
+            if not (heard and reached_end):
+                await wait(self._over, _POLL_S)
+            if heard_at is not None:
+                # A stream ends in the same way whether the container exited or the node hung up.
+                # Asking for new lines only is right in both cases.
+                since_s = math.ceil(time.monotonic() - heard_at)
+                resume = {"tail_lines": 0} if reached_end else {"since_seconds": since_s}
 
     async def wait(self) -> Exit:
         ending = (await self._until(lambda progress: progress.exit is not None)).exit
