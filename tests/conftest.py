@@ -8,6 +8,7 @@ import pytest
 from tests.support.clock import Clock
 from tests.support.postgres import Postgres
 from tests.support.receiver import Receiver
+from tests.support.world import World
 from tickwell.settings import Settings
 from tickwell.store.cluster import open_cluster
 from tickwell.store.migrate import migrate
@@ -68,3 +69,8 @@ async def clock(cluster):
 def receiver():
     with Receiver() as server:
         yield server
+
+
+@pytest.fixture
+def world(cluster, clock):
+    return World(cluster, clock)

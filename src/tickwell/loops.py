@@ -39,7 +39,9 @@ class Loops:
     """A set of loops that end together."""
 
     def __init__(self, liveness_file: Path | None = None) -> None:
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: list[asyncio.Task[None]] = []
+        self._branches: list[Loops] = []
+        self._prefix = ""
         self._pass_began: dict[str, float] = {}
         self._liveness_file = liveness_file
 
@@ -49,18 +51,28 @@ class Loops:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        await self.end()
+
+    async def end(self) -> None:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+        for branch in self._branches:
+            await branch.end()
+
+    def branch(self, name: str) -> "Loops":
+        """Loops that end with these, and can also be ended by themselves."""
+        branch = Loops()
+        branch._prefix, branch._pass_began = f"{name}: ", self._pass_began
+        self._branches.append(branch)
+        return branch
 
     def start(
         self, name: str, duty: Duty, *, every_s: float, wake: asyncio.Event | None = None
-    ) -> asyncio.Task[None]:
+    ) -> None:
         """Do the duty now, and again after each interval or whenever `wake` is set."""
-        task = asyncio.create_task(self._repeat(name, duty, every_s, wake), name=name)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
+        name = self._prefix + name
+        self._tasks.append(asyncio.create_task(self._repeat(name, duty, every_s, wake), name=name))
 
     async def _repeat(
         self, name: str, duty: Duty, every_s: float, wake: asyncio.Event | None

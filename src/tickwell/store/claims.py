@@ -157,7 +157,10 @@ async def claim(
 async def read_attempts(connection: Connection, leases: Collection[Lease]) -> list[Attempt]:
     """The leases with their jobs' definitions. Those of a bucket that has moved are left out."""
     rows = await connection.fetch(
-        "SELECT job_id, kind, name, target, args, timeout_s FROM tickwell.jobs WHERE job_id = ANY($1)",
+        """
+        SELECT job_id, kind, name, target, args, timeout_s FROM tickwell.jobs
+        WHERE job_id = ANY($1)
+        """,
         [lease.job_id for lease in leases],
     )
     jobs = {row[0]: row for row in rows}

@@ -71,6 +71,20 @@ class Cluster:
                 await self.refresh()
         raise Unavailable("this job is moving to another shard; try again shortly")
 
+    def follow_shards(self, loops: Loops, start: Callable[[Loops, Database], None]) -> None:
+        """Have `start` begin the loops of each shard, present or future; they end with it."""
+        serving: dict[Database, Loops] = {}
+
+        async def follow() -> None:
+            current = set(self.shards.values())
+            for shard in current - serving.keys():
+                serving[shard] = loops.branch(shard.name)
+                start(serving[shard], shard)
+            for shard in serving.keys() - current:
+                await serving.pop(shard).end()
+
+        loops.start("shards", follow, every_s=MAP_REFRESH_S)
+
     async def refresh(self) -> None:
         """Pick up any change to the shards or the bucket map."""
         async with self._refreshing:

@@ -150,7 +150,8 @@ class Database:
             if self._behind_pooler:
                 return connection
             await connection.close(timeout=_CONNECT_TIMEOUT_S)
-        return await asyncpg.connect(url, server_settings=_SESSION_SETTINGS, **options)
+        connection = await asyncpg.connect(url, server_settings=_SESSION_SETTINGS, **options)
+        return connection
 
 
 @asynccontextmanager
@@ -170,7 +171,7 @@ async def read_clock(connection: Connection) -> datetime:
     return now
 
 
-def columns(rows: Iterable[Sequence[Any]]) -> list[Sequence[Any]]:
+def columns(rows: Iterable[Iterable[Any]]) -> list[Sequence[Any]]:
     """Rows turned into one array for each column, as `unnest` takes them."""
     return list(zip(*rows, strict=True))
 

@@ -76,10 +76,10 @@ async def fire(
     horizon: datetime,
     *,
     bounded: bool = False,
-) -> int:
-    """Fire these locked jobs up to the horizon. Returns how many of them advanced."""
+) -> list[TickingJob]:
+    """Fire these locked jobs up to the horizon. Returns those that advanced."""
     if not jobs:
-        return 0
+        return []
     rooms = await queue_room(connection, {job.team_id for job in jobs})
     plan = Firing()
     deadline = time.monotonic() + _PLANNING_S
@@ -94,7 +94,7 @@ async def fire(
     catching_up = {run.job_id for run in plan.runs if run.trigger == "catch_up"}
     limits = {job.job_id: CATCH_UP_RUNS[job.catch_up] for job in jobs if job.job_id in catching_up}
     await queue.trim_catch_up(connection, limits)
-    return len(plan.next_ticks)
+    return [job for job in jobs if job.job_id in plan.next_ticks]
 
 
 async def write_firing(connection: Connection, plan: Firing) -> None:

@@ -28,7 +28,7 @@ async def enter(connection: Connection, cipher: Cipher, local_mode: bool) -> str
     assert row is not None
     if row["shard"] != "home":
         raise Misconfigured(
-            f"TICKWELL_DATABASE_URL names the shard {row['shard']!r}; it must name the home database"
+            f"TICKWELL_DATABASE_URL names the shard {row['shard']!r}, not the home database"
         )
     if row["key_check"] is None and await _leave_key_mark(connection, cipher):
         await teams.create_team(connection, cipher, DEFAULT_TEAM, allow_commands=local_mode)
@@ -39,7 +39,7 @@ async def enter(connection: Connection, cipher: Cipher, local_mode: bool) -> str
 async def _leave_key_mark(connection: Connection, cipher: Cipher) -> bool:
     return bool(
         await connection.fetchval(
-            "UPDATE tickwell.installation SET key_check = $1 WHERE key_check IS NULL RETURNING true",
+            "UPDATE tickwell.installation SET key_check = $1 WHERE key_check IS NULL RETURNING 1",
             cipher.encrypt(b"tickwell"),
         )
     )

@@ -4,7 +4,7 @@ import random
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import asyncpg
 
@@ -105,6 +105,17 @@ async def record_endings(
     return set(by_token)
 
 
+async def any_lease_expired(connection: Connection) -> bool:
+    return bool(
+        await connection.fetchval(
+            """
+            SELECT true FROM tickwell.queue
+            WHERE state = 'running' AND lease_until < tickwell.now() LIMIT 1
+            """
+        )
+    )
+
+
 async def reap(connection: Connection) -> int:
     """End as lost the attempts whose lease has run out, and say how many. Needs a transaction."""
     # Taking the lock checks the expiry again, so a renewal that has just come in wins.
@@ -166,10 +177,10 @@ async def _requeue(connection: Connection, ended: Sequence[_Ended]) -> None:
     )
 
 
-def _ready_at(ended: _Ended) -> Any:
+def _ready_at(ended: _Ended) -> datetime:
     """An attempt that was lost keeps its place in the line."""
     if ended.result.outcome == "lost":
-        return ended.row["ready_at"]
+        return cast(datetime, ended.row["ready_at"])
     return ended.at + timedelta(seconds=ended.then.wait_s)
 
 

@@ -9,12 +9,20 @@ from tickwell.model.review import Presence, Verdict, WaitingRun, review
 from tickwell.model.run import SkipReason
 from tickwell.model.ticks import CATCH_UP_RUNS
 from tickwell.store import queue
-from tickwell.store.database import Connection, columns, read_clock
+from tickwell.store.database import Connection, Database, columns, read_clock
 from tickwell.store.firing import TICKING_COLUMNS
 
 REVIEW_BATCH = 1000
 
+_BATCHES_AT_A_TIME = 20
 _SKIPS: tuple[SkipReason, ...] = ("expired", "missed", "overlap")
+
+
+async def review_all(shard: Database) -> None:
+    """As many batches as are due, up to a bound that keeps the caller's loop turning."""
+    for _ in range(_BATCHES_AT_A_TIME):
+        if await shard.transact(review_runs) < REVIEW_BATCH:
+            return
 
 
 async def review_runs(connection: Connection) -> int:

@@ -23,6 +23,7 @@ async def add_tallies(connection: Connection, counts: Mapping[Tally, int]) -> No
 
 
 async def fold_tallies(connection: Connection) -> None:
+    """In `minutes`, team 0 is the sum of all teams."""
     await connection.execute(
         """
         WITH taken AS (
@@ -32,9 +33,10 @@ async def fold_tallies(connection: Connection) -> None:
             RETURNING *
         ), by_minute AS (
             INSERT INTO tickwell.minutes AS old (minute, team_id, name, label, n)
-            SELECT date_trunc('minute', at), team_id, name, label, sum(n) FROM taken
+            SELECT date_trunc('minute', at), coalesce(team_id, 0), name, label, sum(n) FROM taken
             WHERE name NOT IN ('jobs', 'queued')
-            GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4
+            GROUP BY date_trunc('minute', at), name, label, ROLLUP (team_id)
+            ORDER BY 1, 2, 3, 4
             ON CONFLICT (minute, team_id, name, label) DO UPDATE SET n = old.n + excluded.n
         )
         INSERT INTO tickwell.totals AS old (name, team_id, label, n)

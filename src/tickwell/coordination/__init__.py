@@ -1,0 +1,1 @@
+"""How schedulers learn of each other, so that they can divide the buckets."""

@@ -1,0 +1,1 @@
+"""The scheduler: it turns ticks into runs, and does the upkeep."""

@@ -1,0 +1,108 @@
+"""Firing one shard's due jobs, in batches that take turns among teams."""
+
+import time
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
+
+import structlog
+
+from tickwell.model.errors import Unavailable
+from tickwell.model.ids import format_job_id
+from tickwell.model.ticks import LOOK_AHEAD
+from tickwell.store import firing, jobs
+from tickwell.store.database import Connection, Database, read_clock
+
+log = structlog.get_logger()
+
+BATCH = 1000
+POLL_S = 0.5
+
+# A second in which this many jobs are due is a herd. Its runs are made earlier than others', so
+# that all are queued in time even if firing manages no more than the rate below.
+_HERD = 2000
+_SURE_RATE = 4000
+_HERD_SIGHT = timedelta(minutes=5)
+
+_EVER = datetime(1, 1, 2, tzinfo=UTC)
+
+Period = tuple[datetime, datetime]
+
+
+class Firer:
+    def __init__(self, shard: Database, buckets: Callable[[], Sequence[int]]) -> None:
+        self.worked_at = 0.0
+        """When a pass last ended well, by the monotonic clock."""
+        self._shard = shard
+        self._buckets = buckets
+        self._herds: set[datetime] = set()
+        self._last_team = 0
+
+    async def fire_due(self) -> float | None:
+        """One batch of what is due soon, and one of the nearest herd that has jobs left."""
+        now = await self._shard.run(read_clock)
+        fired = await self._fire((_EVER, now + LOOK_AHEAD), now)
+        self._herds = {second for second in self._herds if second > now + LOOK_AHEAD}
+        for second in sorted(self._herds):
+            if early := await self._fire((second, second), now):
+                fired += early
+                break
+        self.worked_at = time.monotonic()
+        return 0 if fired >= BATCH / 10 else POLL_S / 10 if fired else None
+
+    async def spot_herds(self) -> None:
+        now = await self._shard.run(read_clock)
+        coming = await self._shard.run(firing.busy_seconds, now, now + _HERD_SIGHT, _HERD)
+        for second, count in coming:
+            if second - now <= 2 * LOOK_AHEAD + timedelta(seconds=count / _SURE_RATE):
+                self._herds.add(second)
+
+    async def _fire(self, period: Period, now: datetime) -> int:
+        teams = await self._shard.run(firing.due_teams, self._buckets(), *period)
+        if not teams:
+            return 0
+        # Start after the team that came last, in case a batch does not reach them all.
+        teams = sorted(teams, key=lambda team: (team <= self._last_team, team))[:BATCH]
+        locked: list[tuple[int, int]] = []
+        try:
+            return await self._shard.transact(self._fire_batch, teams, period, now, locked)
+        except Unavailable:
+            raise
+        except Exception:
+            if not locked:
+                raise
+            for team_id, job_id in locked:
+                await self._fire_alone(team_id, job_id, period[1])
+            return len(locked)
+
+    async def _fire_batch(
+        self,
+        connection: Connection,
+        teams: list[int],
+        period: Period,
+        now: datetime,
+        locked: list[tuple[int, int]],
+    ) -> int:
+        due = await firing.lock_due_jobs(
+            connection, self._buckets(), teams, period, BATCH // len(teams)
+        )
+        locked[:] = [(job.team_id, job.job_id) for job in due]
+        advanced = await firing.fire(connection, due, now, period[1], bounded=True)
+        if advanced:
+            self._last_team = advanced[-1].team_id
+        return len(advanced)
+
+    async def _fire_alone(self, team_id: int, job_id: int, horizon: datetime) -> None:
+        """After a batch has failed: find the job at fault, and let the others through."""
+
+        async def fire(connection: Connection) -> None:
+            job = await jobs.read_job(connection, team_id, job_id, lock=True)
+            if not job.paused:
+                await firing.fire(connection, [job], await read_clock(connection), horizon)
+
+        try:
+            await self._shard.transact(fire)
+        except Unavailable:
+            raise
+        except Exception as error:
+            log.exception("job set aside", job_id=format_job_id(job_id))
+            await self._shard.run(firing.set_aside, job_id, f"it could not be fired: {error}")

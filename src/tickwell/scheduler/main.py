@@ -1,0 +1,60 @@
+"""`tickwell scheduler`: its loops, and how they start and end."""
+
+import asyncio
+import time
+from functools import partial
+
+import structlog
+
+from tickwell.loops import Loops, new_process_id
+from tickwell.scheduler.buckets import BucketShare
+from tickwell.scheduler.firing import POLL_S, Firer
+from tickwell.scheduler.reaper import REAP_EVERY_S, Reaper
+from tickwell.scheduler.retention import RETENTION_EVERY_S, retain_logs, retain_shard
+from tickwell.scheduler.upkeep import UPKEEP_EVERY_S, keep_up
+from tickwell.scheduler.watch import start_watching
+from tickwell.settings import Settings
+from tickwell.store import partitions
+from tickwell.store.cluster import open_cluster
+from tickwell.store.database import Database
+
+log = structlog.get_logger()
+
+_HERDS_EVERY_S = 4
+_MEND_EVERY_S = 15
+_FIRING_STALLED_S = 30
+
+
+async def run_scheduler(settings: Settings, stop: asyncio.Event) -> None:
+    scheduler_id = new_process_id()
+    async with open_cluster(settings) as cluster:
+        # After a long stop, today may have no partition yet.
+        await cluster.home.transact(partitions.create_ahead)
+        share = BucketShare(cluster.home, scheduler_id, settings)
+        firers: dict[Database, Firer] = {}
+
+        def serve_shard(loops: Loops, shard: Database) -> None:
+            firer = firers[shard] = Firer(shard, lambda: share.buckets)
+            reaper = Reaper(shard, settings.heartbeat_s)
+            retain = partial(retain_shard, shard, settings)
+            loops.start("firing", firer.fire_due, every_s=POLL_S)
+            loops.start("herds", firer.spot_herds, every_s=_HERDS_EVERY_S)
+            loops.start("reaper", reaper.reap, every_s=REAP_EVERY_S)
+            loops.start("mending", reaper.mend, every_s=min(_MEND_EVERY_S, settings.lease_s))
+            loops.start("upkeep", partial(keep_up, shard), every_s=UPKEEP_EVERY_S)
+            loops.start("retention", retain, every_s=RETENTION_EVERY_S)
+
+        def scheduling_works() -> bool:
+            recently = time.monotonic() - _FIRING_STALLED_S
+            return all(
+                s in firers and firers[s].worked_at > recently for s in cluster.shards.values()
+            )
+
+        async with Loops(settings.liveness_file) as loops:
+            share.start(loops)
+            cluster.follow_shards(loops, serve_shard)
+            loops.start("log retention", partial(retain_logs, cluster, settings), every_s=3600)
+            start_watching(loops, cluster, settings, scheduling_works)
+            log.info("scheduler started", scheduler_id=scheduler_id)
+            await stop.wait()
+        await share.release()

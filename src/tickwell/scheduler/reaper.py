@@ -1,0 +1,45 @@
+"""Taking runs back from workers that have gone silent."""
+
+import time
+
+import structlog
+
+from tickwell.store import queue, results, slots
+from tickwell.store.database import Database
+
+log = structlog.get_logger()
+
+REAP_EVERY_S = 1
+
+_OUTAGE_S = 3 * REAP_EVERY_S
+
+
+class Reaper:
+    def __init__(self, shard: Database, heartbeat_s: float) -> None:
+        self._shard = shard
+        self._patience_s = heartbeat_s + _OUTAGE_S
+        self._reached_at = self._steady_since = time.monotonic()
+
+    async def reap(self) -> float | None:
+        """After an outage every lease looks expired, so workers first get time to renew theirs."""
+        try:
+            expired = await self._shard.run(results.any_lease_expired)
+        except Exception:
+            self._reached_at = 0
+            raise
+        now = time.monotonic()
+        if now - self._reached_at > _OUTAGE_S:
+            self._steady_since = now
+        self._reached_at = now
+        if not expired or now - self._steady_since < self._patience_s:
+            return None
+        reaped = await self._shard.transact(results.reap)
+        if reaped:
+            log.warning("leases ran out", runs=reaped, shard=self._shard.name)
+        return 0 if reaped == results.REAP_BATCH else None
+
+    async def mend(self) -> None:
+        """Make good the loss of queue rows."""
+        await self._shard.transact(slots.recount_running)
+        while restored := await self._shard.transact(queue.restore_lost_rows):
+            log.warning("open runs had no queue row", runs=restored, shard=self._shard.name)

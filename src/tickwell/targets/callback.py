@@ -1,0 +1,129 @@
+"""The request that a callback sends, signed as Standard Webhooks describes."""
+
+import hmac
+import json
+import re
+import string
+from binascii import b2a_base64
+from collections.abc import Mapping
+from datetime import datetime
+from functools import lru_cache, partial
+from json.encoder import encode_basestring
+from typing import NamedTuple
+from urllib.parse import quote, urlsplit
+
+from tickwell.model.attempt import Attempt, rfc3339
+from tickwell.model.errors import TickwellError
+from tickwell.model.ids import format_job_id, format_run_id
+from tickwell.model.team import Credentials
+from tickwell.targets.secrets import fill
+
+_CONTROL = re.compile(r"[\0-\x08\n-\x1f\x7f]")
+_CACHED_UP_TO = 2000
+
+
+class Request(NamedTuple):
+    method: str
+    url: bytes
+    headers: list[bytes]
+    body: bytes | None
+    """In a template, None stands for the run's facts."""
+
+
+def build_request(attempt: Attempt, credentials: Credentials, now: int) -> Request:
+    """Raises a TickwellError if a secret is missing or cannot stand where it is used."""
+    target = attempt.target_json
+    if len(target) > _CACHED_UP_TO or "${secrets." in target:
+        method, url, headers, body = _template(target, credentials.secrets)
+    else:
+        method, url, headers, body = _plain_template(target)
+
+    job_id = format_job_id(attempt.job_id)
+    due_at, run_suffix = _about(attempt.due_at)
+    run_id = f"run{job_id[3:]}{run_suffix}"
+    if body is None:
+        name = "null" if attempt.job_name is None else encode_basestring(attempt.job_name)
+        body = (
+            f'{{"run_id":"{run_id}","job_id":"{job_id}","job_name":{name},'
+            f'"team":{encode_basestring(credentials.team.name)},"due_at":"{due_at}",'
+            f'"attempt":{attempt.number},"fence_token":{attempt.fence_token},'
+            f'"args":{attempt.args_json}}}'
+        ).encode()
+
+    signed = f"{run_id}.{now}.".encode() + body
+    signatures = b" v1,".join(
+        [
+            b2a_base64(hmac.digest(key, signed, "sha256"), newline=False)
+            for key in credentials.signing_keys
+        ]
+    )
+    own_headers = (
+        f"webhook-id: {run_id}\nwebhook-timestamp: {now}\nIdempotency-Key: {run_id}\n"
+        f"Tickwell-Job-Id: {job_id}\nTickwell-Due-At: {due_at}\n"
+        f"Tickwell-Attempt: {attempt.number}\nTickwell-Fence-Token: {attempt.fence_token}\n"
+        "webhook-signature: v1,"
+    ).encode() + signatures
+    return Request(method, url, headers + own_headers.split(b"\n"), body)
+
+
+@lru_cache(maxsize=256)
+def _about(due_at: datetime) -> tuple[str, str]:
+    """The instant as text, and as the end of a run id. A herd shares both."""
+    return rfc3339(due_at), format_run_id(0, due_at)[len(format_job_id(0)) :]
+
+
+@lru_cache(maxsize=4096)
+def _plain_template(target_json: str) -> Request:
+    return _template(target_json, {})
+
+
+def _template(target_json: str, secrets: Mapping[str, str]) -> Request:
+    target = json.loads(target_json)
+    method, body = target["method"], target["body"]
+    content_type = "application/json"
+    if method in ("GET", "HEAD"):
+        body, content_type = "", ""
+    elif isinstance(body, str):
+        body = fill(body, secrets)
+        if not _is_json(body):
+            content_type = "text/plain; charset=utf-8"
+    elif body is not None:
+        body = fill(json.dumps(body, ensure_ascii=False), secrets, quote=_inside_json)
+
+    # To libcurl, "Name:" removes a header and "Name;" sends it empty.
+    headers = {"content-type": f"Content-Type: {content_type}".strip(), "expect": "Expect:"}
+    for name, value in target["headers"].items():
+        value = fill(value, secrets).strip()
+        if _CONTROL.search(value):
+            raise TickwellError(f"a secret in the header {name} contains a control character")
+        headers[name.lower()] = f"{name}: {value}" if value else f"{name};"
+    return Request(
+        method,
+        _encoded_url(fill(target["url"], secrets, quote=partial(quote, safe=""))),
+        [line.encode() for line in headers.values()],
+        None if body is None else body.encode(),
+    )
+
+
+def _encoded_url(url: str) -> bytes:
+    if url.isascii():
+        return url.encode()
+    host = urlsplit(url).hostname or ""
+    try:
+        ascii_host = host.encode("idna").decode()
+    except UnicodeError:
+        raise TickwellError(f"{host!r} is not a valid host name") from None
+    url = re.sub(re.escape(host), ascii_host, url, count=1, flags=re.IGNORECASE)
+    return quote(url, safe=string.punctuation).encode()
+
+
+def _inside_json(value: str) -> str:
+    return encode_basestring(value)[1:-1]
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True

@@ -1,0 +1,102 @@
+"""One libcurl handle, used for one callback after another."""
+
+import socket
+from importlib.metadata import version
+from typing import Any
+
+import pycurl
+
+from tickwell.model.attempt import Attempt
+from tickwell.model.run import Result
+from tickwell.model.team import Credentials
+from tickwell.targets.address_guard import AddressGuard
+from tickwell.targets.callback import build_request
+from tickwell.targets.secrets import Masker, mask_text
+
+LOG_BYTES = 4096
+
+# Up to here a reply is read to its end, which keeps the connection for the next callback.
+_READ_BYTES = 64 * 1024
+_USER_AGENT = f"Tickwell/{version('tickwell')}"
+
+
+class Transfer(pycurl.Curl):
+    attempt: Attempt
+    credentials: Credentials
+
+    def __init__(self, guard: AddressGuard, ca_bundle: str) -> None:
+        super().__init__()
+        self._guard = guard
+        self._reply = b""
+        self._received = 0
+        self._denied: str | None = None
+        self._setup: tuple[str, bytes, float] | None = None
+        self.setopt(pycurl.PROTOCOLS, pycurl.PROTO_HTTP | pycurl.PROTO_HTTPS)
+        self.setopt(pycurl.HTTP_VERSION, pycurl.CURL_HTTP_VERSION_1_1)
+        self.setopt(pycurl.PROXY, "")
+        self.setopt(pycurl.NOSIGNAL, True)
+        self.setopt(pycurl.TCP_KEEPALIVE, True)
+        self.setopt(pycurl.USERAGENT, _USER_AGENT)
+        # libcurl parses a bundle once for all connections, but only if no folder is set beside it.
+        self.setopt(pycurl.CAINFO, ca_bundle)
+        self.unsetopt(pycurl.CAPATH)
+        self.setopt(pycurl.OPENSOCKETFUNCTION, self._open_socket)
+        self.setopt(pycurl.WRITEFUNCTION, self._take_reply)
+
+    def prepare(self, attempt: Attempt, credentials: Credentials, now: int) -> None:
+        method, url, headers, body = build_request(attempt, credentials, now)
+        self.attempt, self.credentials = attempt, credentials
+        self._reply, self._received, self._denied = b"", 0, None
+        if self._setup != (setup := (method, url, attempt.timeout_s)):
+            self._setup = None
+            self.setopt(pycurl.URL, url)
+            self.setopt(pycurl.TIMEOUT_MS, max(1, round(attempt.timeout_s * 1000)))
+            self.setopt(pycurl.HTTPGET, True)
+            self.setopt(pycurl.NOBODY, method == "HEAD")
+            self.setopt(pycurl.CUSTOMREQUEST, method)
+            self._setup = setup
+        self.setopt(pycurl.HTTPHEADER, headers)
+        if method not in ("GET", "HEAD"):
+            self.setopt(pycurl.POSTFIELDS, body)
+
+    def result(self, code: int = pycurl.E_OK, message: str = "") -> Result:
+        """What came of it, given libcurl's verdict."""
+        status = self.getinfo(pycurl.RESPONSE_CODE) or None
+        log = self._reply
+        if log and self.credentials.secrets:
+            whole = self._received == len(log) and not code
+            log = Masker(self.credentials.secrets).feed(log, last=whole)
+        log = log[:LOG_BYTES]
+
+        if not code or self._received > _READ_BYTES:
+            if status and 200 <= status < 300:
+                return Result("succeeded", None, status, log=log)
+            error = f"the receiver answered {status}"
+            if status and 300 <= status < 400:
+                error += "; redirects are not followed"
+            wait_s = self.getinfo(pycurl.RETRY_AFTER)
+            return Result("failed", error, status, log=log, retry_after_s=wait_s)
+        if code == pycurl.E_OPERATION_TIMEDOUT:
+            error = f"no complete answer within the timeout of {self.attempt.timeout_s:g} s"
+            return Result("timed_out", error, status, log=log)
+        if self._denied and code == pycurl.E_COULDNT_CONNECT:
+            message = (
+                f"callbacks may not reach the address {self._denied}; "
+                "the admin can allow it in TICKWELL_EGRESS_ALLOW"
+            )
+        return Result("failed", mask_text(message, self.credentials.secrets), status, log=log)
+
+    def _open_socket(self, _purpose: int, address: Any) -> socket.socket | int:
+        if not self._guard.permits(address.addr[0]):
+            self._denied = address.addr[0]
+            return pycurl.SOCKET_BAD
+        try:
+            return socket.socket(address.family, address.socktype, address.protocol)
+        except OSError:
+            return pycurl.SOCKET_BAD
+
+    def _take_reply(self, chunk: bytes) -> int | None:
+        if len(self._reply) < LOG_BYTES:
+            self._reply += chunk[: LOG_BYTES - len(self._reply)]
+        self._received += len(chunk)
+        return 0 if self._received > _READ_BYTES else None  # a short count ends the transfer

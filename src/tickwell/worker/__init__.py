@@ -1,0 +1,1 @@
+"""The worker: it claims runs, starts their targets and records the results."""

@@ -1,0 +1,43 @@
+"""Teams' signing keys and secrets, kept as long as the home database says they are current."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+
+from tickwell.model.errors import Unavailable
+from tickwell.model.team import Credentials
+from tickwell.store import workers
+from tickwell.store.cluster import Cluster
+
+_PATIENCE_S = 1
+_HOME_AWAY_S = 5
+
+
+class CredentialCache:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._credentials: dict[int, Credentials] = {}
+        self._editions: dict[int, int] = {}
+        self._ask_again_at = 0.0
+
+    async def get(self, team_ids: set[int]) -> Mapping[int, Credentials]:
+        """While home is away, teams that are known go on with what was last read."""
+        if not team_ids <= self._credentials.keys():
+            await self._refresh(team_ids)
+        elif time.monotonic() >= self._ask_again_at:
+            try:
+                async with asyncio.timeout(_PATIENCE_S if len(self._cluster.shards) > 1 else None):
+                    await self._refresh(team_ids)
+            except (Unavailable, TimeoutError):
+                self._ask_again_at = time.monotonic() + _HOME_AWAY_S
+        return self._credentials
+
+    async def _refresh(self, team_ids: set[int]) -> None:
+        home = self._cluster.home
+        editions = await home.run(workers.read_editions, team_ids)
+        if stale := [team for team in team_ids if editions[team] != self._editions.get(team)]:
+            for edition, fresh in await home.run(
+                workers.read_credentials, self._cluster.cipher, stale
+            ):
+                self._credentials[fresh.team.team_id] = fresh
+                self._editions[fresh.team.team_id] = edition

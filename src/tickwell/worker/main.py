@@ -1,0 +1,134 @@
+"""`tickwell worker`: its loops, and how they start and drain."""
+
+import asyncio
+import contextlib
+import gc
+import resource
+import time
+from functools import partial
+
+import structlog
+
+from tickwell.loops import Loops, new_process_id, wait
+from tickwell.model.errors import Unavailable
+from tickwell.model.ids import BUCKETS, bucket_of
+from tickwell.settings import Settings
+from tickwell.store import leases, workers
+from tickwell.store.buckets import owned_buckets
+from tickwell.store.cluster import Cluster, open_cluster
+from tickwell.store.database import Database
+from tickwell.targets.http import HttpRunner
+from tickwell.worker.claiming import IDLE_POLL_S, Claimer, Identity
+from tickwell.worker.credentials import CredentialCache
+from tickwell.worker.reporting import STOP_POLL_S, Reporter
+from tickwell.worker.runners import open_process_runners
+from tickwell.worker.workload import HANDED_BACK, LEASE_RAN_OUT, Workload
+
+log = structlog.get_logger()
+
+DEFAULT_SLOTS = 1000
+
+# After the drain: time for stopped attempts to die, and for their results to be recorded.
+_HAND_BACK_S = 15
+
+
+async def run_worker(
+    settings: Settings,
+    stop: asyncio.Event,
+    *,
+    slots: int = DEFAULT_SLOTS,
+    pool: str = "default",
+    allow_commands: bool = False,
+) -> None:
+    """`slots` is for callbacks; containers and commands have their own, never more than that."""
+    me = Identity(new_process_id(), pool, settings.lease_s, settings.heartbeat_s)
+    workload = Workload(
+        {
+            "http": slots,
+            "container": min(slots, settings.container_slots),
+            "command": min(slots, settings.command_slots),
+        }
+    )
+    _allow_open_files(4 * slots + 1024)
+    async with open_cluster(settings) as cluster:
+        workload.runners["http"] = HttpRunner(settings, workload.report, slots)
+        workload.runners |= await open_process_runners(
+            settings,
+            workload.report,
+            allow_commands=allow_commands,
+            installation_id=cluster.installation_id,
+            live_tokens=partial(_live_tokens, cluster),
+        )
+        credentials = CredentialCache(cluster)
+
+        async def report_presence(shard: Database) -> None:
+            kinds, stopped = workload.kinds(), not workload.accepting
+            await shard.run(
+                workers.report_presence, me.worker_id, pool, kinds, slots, workload.busy(), stopped
+            )
+
+        def serve_shard(loops: Loops, shard: Database) -> None:
+            claimer = Claimer(cluster, shard, me, workload, credentials)
+            reporter = Reporter(cluster, shard, me, workload)
+            presence = partial(report_presence, shard)
+            loops.start("presence", presence, every_s=workers.PRESENCE_EVERY_S)
+            loops.start("claiming", claimer.claim, every_s=IDLE_POLL_S, wake=workload.on_room())
+            loops.start("results", reporter.record, every_s=1, wake=workload.on_result())
+            loops.start("heartbeat", reporter.renew, every_s=settings.heartbeat_s)
+            loops.start("stops", reporter.obey_stops, every_s=STOP_POLL_S)
+
+        try:
+            async with Loops(settings.liveness_file) as loops:
+                cluster.follow_shards(loops, serve_shard)
+                loops.start("deadlines", partial(_stop_unleased, workload), every_s=STOP_POLL_S)
+                gc.freeze()
+                log.info("worker started", worker_id=me.worker_id, pool=pool, slots=slots)
+                await stop.wait()
+                workload.accepting = False
+                await _drain(workload, settings.drain_s)
+            with contextlib.suppress(Unavailable, TimeoutError):
+                async with asyncio.timeout(2):
+                    await asyncio.gather(*map(report_presence, cluster.shards.values()))
+        finally:
+            for runner in workload.runners.values():
+                await runner.close()
+
+
+async def _drain(workload: Workload, drain_s: float) -> None:
+    """The loops go on meanwhile, so leases are renewed to the end."""
+    room = workload.on_room()
+    hand_back_at = time.monotonic() + drain_s
+    if workload.held:
+        log.info("draining", runs=len(workload.held), at_most_s=drain_s)
+    while workload.busy() and time.monotonic() < hand_back_at + _HAND_BACK_S:
+        if time.monotonic() >= hand_back_at:
+            for token in list(workload.held):
+                workload.stop(token, HANDED_BACK)
+        room.clear()
+        await wait(room, 0.1)
+
+
+async def _stop_unleased(workload: Workload) -> None:
+    """Cut off from the database, a run that forbids overlap must not outlive its lease."""
+    deadline = time.monotonic() + STOP_POLL_S
+    for token, held in list(workload.held.items()):
+        if held.attempt.exclusive and held.lease_until < deadline:
+            workload.stop(token, LEASE_RAN_OUT)
+
+
+async def _live_tokens(cluster: Cluster, tokens: list[int]) -> set[int]:
+    """A token whose bucket is moving counts as live until its new shard can tell."""
+    live: set[int] = set()
+    for shard, its_tokens in cluster.by_shard(tokens, bucket_of).items():
+        live |= await shard.run(leases.still_leased, its_tokens)
+        owned = await shard.run(owned_buckets, range(BUCKETS))
+        live |= {token for token in its_tokens if bucket_of(token) not in owned}
+    return live
+
+
+def _allow_open_files(count: int) -> None:
+    """Each callback needs a socket, and the usual soft limit is 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft != resource.RLIM_INFINITY and soft < count:
+        limit = count if hard == resource.RLIM_INFINITY else min(count, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (limit, hard))

@@ -1,0 +1,112 @@
+"""The attempts that a worker holds, from their claim until their result is committed."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from tickwell.model.attempt import Attempt
+from tickwell.model.run import Kind, Result
+from tickwell.model.team import Credentials
+from tickwell.targets.runner import Runner
+
+HANDED_BACK = Result("lost", "the worker was stopping, and handed the run back", handed_back=True)
+LEASE_RAN_OUT = Result("lost", "the worker could not renew its lease in time")
+
+
+@dataclass(slots=True)
+class Held:
+    """Times are by the monotonic clock."""
+
+    attempt: Attempt
+    claimed_at: float
+    lease_until: float
+    result: Result | None = None
+    ended_at: float = 0
+    stopped_as: Result | None = None
+    """What to record in place of `cancelled`, if it was the worker that stopped the attempt."""
+
+
+class Workload:
+    def __init__(self, slots: Mapping[Kind, int]) -> None:
+        self.slots = slots
+        self.runners: dict[Kind, Runner] = {}
+        self.held: dict[int, Held] = {}
+        """By fence token."""
+        self.ended: dict[int, Held] = {}
+        """Those whose result is yet to be recorded."""
+        self.accepting = True
+        self._used: Counter[Kind] = Counter()
+        self._on_result: list[asyncio.Event] = []
+        self._on_room: list[asyncio.Event] = []
+
+    def on_result(self) -> asyncio.Event:
+        """A new event that is set whenever an attempt ends."""
+        self._on_result.append(asyncio.Event())
+        return self._on_result[-1]
+
+    def on_room(self) -> asyncio.Event:
+        """A new event that is set whenever slots come free."""
+        self._on_room.append(asyncio.Event())
+        return self._on_room[-1]
+
+    def kinds(self) -> list[Kind]:
+        return [kind for kind, runner in self.runners.items() if runner.available()]
+
+    def free(self, kind: Kind) -> int:
+        return max(0, self.slots[kind] - self._used[kind]) if self.accepting else 0
+
+    def busy(self) -> int:
+        return self._used.total()
+
+    @contextmanager
+    def reserve(self, kind: Kind, count: int) -> Iterator[None]:
+        """Keep slots for a claim that is under way, from the claims on other shards."""
+        self._used[kind] += count
+        try:
+            yield
+        finally:
+            self._used[kind] -= count
+
+    def start(
+        self,
+        attempts: Iterable[Attempt],
+        credentials: Mapping[int, Credentials],
+        claimed_at: float,
+        lease_until: float,
+    ) -> None:
+        for attempt in attempts:
+            self.held[attempt.fence_token] = Held(attempt, claimed_at, lease_until)
+            self._used[attempt.kind] += 1
+            if runner := self.runners.get(attempt.kind):
+                runner.start(attempt, credentials[attempt.team_id])
+            else:
+                changed = "the job's target changed to a kind that this worker cannot run"
+                self.report(attempt, Result("lost", changed, handed_back=True))
+
+    def report(self, attempt: Attempt, result: Result) -> None:
+        """Called by the runners."""
+        held = self.ended[attempt.fence_token] = self.held[attempt.fence_token]
+        if held.stopped_as and result.outcome == "cancelled":
+            why = held.stopped_as
+            result.outcome, result.error, result.handed_back = "lost", why.error, why.handed_back
+        held.result, held.ended_at = result, time.monotonic()
+        for event in self._on_result:
+            event.set()
+
+    def stop(self, token: int, recorded_as: Result | None = None) -> None:
+        held = self.held.get(token)
+        if held and not held.result:
+            held.stopped_as = held.stopped_as or recorded_as
+            self.runners[held.attempt.kind].stop(held.attempt)
+
+    def release(self, tokens: Iterable[int]) -> None:
+        """Their results are committed, or were refused for good."""
+        for token in tokens:
+            if held := self.ended.pop(token, None):
+                del self.held[token]
+                self._used[held.attempt.kind] -= 1
+        for event in self._on_room:
+            event.set()

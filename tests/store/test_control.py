@@ -1,0 +1,190 @@
+from datetime import timedelta
+
+import pytest
+
+from tickwell.model.errors import Conflict, NotFound, Stale
+from tickwell.store import control, run_control
+
+EACH_MINUTE = "* * * * *"
+
+
+async def just_before_a_tick(world, **fields):
+    job = await world.create(schedule=EACH_MINUTE, **fields)
+    await world.clock.advance(59)
+    await world.fire()
+    return job
+
+
+async def test_pause_and_resume_just_before_a_tick_neither_lose_nor_double_it(world):
+    job = await just_before_a_tick(world)
+    await world.pause(job)
+    await world.resume(job)
+    assert len(await world.live(3)) == 1
+
+
+async def test_editing_the_description_just_before_a_tick_neither_loses_nor_doubles_it(world):
+    job = await just_before_a_tick(world)
+    await world.edit(job, description="new")
+    assert len(await world.live(3)) == 1
+
+
+async def test_a_pause_withdraws_the_run_made_ahead(world):
+    await world.pause(await just_before_a_tick(world))
+    assert await world.live(3) == []
+
+
+async def test_a_new_schedule_fires_neither_at_once_nor_at_the_old_time(world, clock):
+    job = await just_before_a_tick(world)
+    await world.edit(job, schedule="3 * * * * *")
+    assert [lease.due_at.second for lease in await world.live(6)] == [3]
+    found = await world.audit(job)
+    assert (found.expected, found.ran) == (1, 1)
+
+
+async def test_an_edit_settles_overdue_ticks_under_the_old_schedule(world, clock):
+    job = await world.create(schedule=EACH_MINUTE)
+    await clock.advance(130)
+    await world.edit(job, schedule="@yearly")
+    assert len(await world.work()) == 2
+    assert (await world.audit(job)).ran == 2
+
+
+async def test_a_new_schedule_during_a_pause_fires_no_past_tick(world, clock):
+    job = await world.create(schedule=EACH_MINUTE, paused=True)
+    await clock.advance(190)
+    await world.edit(job, schedule="@yearly")
+    await world.resume(job)
+    assert await world.work() == []
+    assert (await world.audit(job)).skipped == 3
+
+
+async def test_a_paused_job_finishes_its_attempt_but_retries_only_after_the_resume(world, clock):
+    job = await world.create()
+    [lease] = await world.claim()
+    await world.pause(job)
+    assert await world.finish(lease, "failed")
+    await clock.advance(60)
+    assert await world.claim() == []
+    await world.resume(job)
+    assert [lease.attempt for lease in await world.claim()] == [2]
+
+
+async def test_a_one_off_job_that_came_due_in_a_pause_runs_at_the_resume(world, clock):
+    job = await world.create(run_at=clock.now + timedelta(seconds=1), catch_up="skip")
+    await world.pause(job)
+    assert await world.live(3) == []
+    await world.resume(job)
+    assert len(await world.work()) == 1
+
+
+async def test_pausing_twice_changes_nothing(world):
+    job = await world.create(schedule=EACH_MINUTE)
+    await world.pause(job)
+    before, after = await world.db.transact(control.pause_job, job.team_id, job.job_id)
+    assert after == before
+
+
+async def test_a_stale_version_is_refused(world):
+    job = await world.create(schedule=EACH_MINUTE)
+    await world.edit(job, priority=1)
+    with pytest.raises(Stale):
+        await world.db.transact(lambda c: control.delete_job(c, job.team_id, job.job_id, version=1))
+
+
+async def test_a_new_run_at_withdraws_the_waiting_run(world, clock):
+    job = await world.create()
+    later = clock.now + timedelta(seconds=3)
+    await world.edit(job, run_at=later)
+    assert [lease.due_at for lease in await world.live(5)] == [later]
+
+
+async def test_a_new_run_at_rearms_a_finished_job(world, clock):
+    job = await world.create()
+    await world.live(1)
+    await world.keep_up()
+    assert (await world.edit(job, run_at=clock.now + timedelta(seconds=9))).finished_at is None
+    assert len(await world.live(9)) == 1
+
+
+async def test_an_edit_reaches_runs_that_are_already_waiting(world):
+    await world.edit(await world.create(), pool="gpu")
+    assert await world.claim() == []
+    assert len(await world.claim(pool="gpu")) == 1
+
+
+async def test_delete_cancels_the_backlog_and_no_lost_lease_brings_it_back(world, clock):
+    job = await world.create(schedule="* * * * * *")
+    await clock.advance(5)
+    await world.fire()
+    await world.claim(free=1)
+    await world.delete(job)
+    await clock.advance(31)
+    await world.reap()
+    assert await world.live(1) == []
+    assert [run["state"] for run in await world.runs(job)] == ["cancelled"] * 5
+    with pytest.raises(Conflict, match="deleted"):
+        await world.retry((await world.runs(job))[0])
+
+
+async def test_a_manual_run_has_its_own_id_and_runs_while_paused(world, clock):
+    job = await just_before_a_tick(world)
+    await clock.advance(1)
+    manual = await world.run_now(job)
+    assert manual.due_at.microsecond
+    assert len(await world.live(1)) == 2
+    await world.pause(job)
+    await world.run_now(job)
+    assert len(await world.live(1)) == 1
+
+
+async def test_a_run_cancelled_ahead_of_time_stays_cancelled_through_edits_and_pauses(world, clock):
+    job = await just_before_a_tick(world)
+    await world.cancel((job.job_id, clock.now + timedelta(seconds=1)))
+    await world.edit(job, description="new")
+    await world.pause(job)
+    await clock.advance(100)
+    await world.resume(job, "skip")
+    assert await world.work() == []
+    assert [run["state"] for run in await world.runs(job)] == ["cancelled", "skipped"]
+
+
+async def test_a_cancelled_running_run_is_not_retried(world):
+    job = await world.create()
+    [lease] = await world.claim()
+    await world.cancel(lease)
+    assert await world.runs(job, "open")
+    await world.finish(lease, "failed")
+    assert await world.runs(job, "cancelled")
+    with pytest.raises(Conflict, match="is cancelled"):
+        await world.cancel(lease)
+
+
+async def test_a_retry_reopens_a_dead_run_with_fresh_retries(world, clock):
+    job = await world.create(max_retries=1, retry_backoff_s=0)
+    for _ in range(2):
+        for _ in range(2):
+            [lease] = await world.claim()
+            await world.finish(lease, "failed")
+        assert await world.runs(job, "dead")
+        await world.retry(lease)
+    assert lease.attempt == 4
+    with pytest.raises(Conflict, match="unfinished"):
+        await world.retry(lease)
+
+
+async def test_dead_runs_are_retried_in_bulk_unless_their_job_is_deleted(world, clock):
+    jobs = await world.create_many(3, max_retries=0)
+    for lease in await world.claim():
+        await world.finish(lease, "failed")
+    await world.delete(jobs[0])
+    assert await world.db.transact(run_control.retry_dead_runs, 1, None, None, None, clock.now) == 2
+    assert len(await world.work()) == 2
+
+
+async def test_another_team_cannot_touch_a_job_or_its_runs(world):
+    job = await world.create()
+    stranger = await world.team("stranger")
+    with pytest.raises(NotFound):
+        await world.db.transact(control.pause_job, stranger, job.job_id)
+    with pytest.raises(NotFound):
+        await world.cancel((job.job_id, job.run_at), stranger)
