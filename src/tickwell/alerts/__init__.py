@@ -1,0 +1,1 @@
+"""Alerts: their words, and sending them through Apprise."""

@@ -1,0 +1,103 @@
+"""What an alert says. It is plain text, with no control characters but line ends."""
+
+import re
+from datetime import datetime
+
+from tickwell.alerts.endpoints import Alert
+from tickwell.model.ids import format_job_id, format_run_id
+from tickwell.model.status import worker_command
+from tickwell.model.trouble import Notice, Trouble
+
+LOG_LINES = 15
+
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+# For one job, and for many.
+_HEADLINES = {
+    ("dead", "new"): ("{} failed", "{} jobs failed"),
+    ("dead", "told"): ("{} is still failing", "{} jobs are still failing"),
+    ("dead", "mended"): ("{} has recovered", "{} jobs have recovered"),
+    ("set_aside", "new"): ("{} cannot be scheduled", "{} jobs cannot be scheduled"),
+    ("set_aside", "told"): ("{} still cannot be scheduled", "{} jobs still cannot be scheduled"),
+    ("set_aside", "mended"): ("{} is scheduled again", "{} jobs are scheduled again"),
+}
+_WORKER_HEADLINES = {
+    "new": "No worker can take some runs",
+    "told": "Still no worker can take some runs",
+    "mended": "Recovered: runs no longer wait for a worker",
+}
+
+
+def compose(notice: Notice, console_url: str) -> Alert:
+    console = console_url.rstrip("/")
+    if notice.kind == "no_worker":
+        headline = _WORKER_HEADLINES[notice.state]
+        parts = [_about_pool(trouble, notice, console) for trouble in notice.latest]
+    else:
+        one, many = _HEADLINES[notice.kind, notice.state]
+        first = notice.latest[0]
+        headline = (
+            many.format(f"{notice.total:,}") if notice.total > 1 else one.format(_name(first))
+        )
+        parts = _about_group(notice) if notice.total > 1 else []
+        parts += _about_job(first, notice, console)
+    return Alert(
+        "success" if notice.state == "mended" else "failure",
+        _line(f"[{notice.team}] {headline}", 240),
+        "\n\n".join(parts),
+    )
+
+
+def _about_group(notice: Notice) -> list[str]:
+    lines = [
+        f"- {_name(trouble)}"
+        + ("" if notice.state == "mended" else f": {_line(trouble.error or '', 100)}")
+        for trouble in notice.latest
+    ]
+    if (more := notice.total - len(lines)) > 0:
+        lines.append(f"and {more:,} more")
+    return ["\n".join(lines)]
+
+
+def _about_job(trouble: Trouble, notice: Notice, console: str) -> list[str]:
+    """The link comes before the log, since some services cut a long alert short."""
+    job_link = f"{console}/jobs/{format_job_id(trouble.job_id)}"
+    tally = f"{trouble.runs:,} dead run{'s' * (trouble.runs > 1)} since {_time(trouble.first_at)}"
+    if notice.state == "mended":
+        after = f", after {tally}" if trouble.kind == "dead" else ""
+        return [f"{_name(trouble)} works again{after}.\n{job_link}"]
+    error = f"Error: {_line(trouble.error or 'unknown', 500)}"
+    if trouble.kind == "set_aside" or trouble.due_at is None:
+        return [f"{_name(trouble)} is set aside, and tried each minute.\n{error}\n{job_link}"]
+    parts = [
+        f"{_name(trouble)}: {tally}. The latest was due at {_time(trouble.due_at)}.\n"
+        f"{error}\n{console}/runs/{format_run_id(trouble.job_id, trouble.due_at)}"
+    ]
+    if tail := (trouble.log or b"").decode(errors="replace").strip().splitlines()[-LOG_LINES:]:
+        parts.append("\n".join(["End of the log:", *(f"| {_line(line, 1000)}" for line in tail)]))
+    return parts
+
+
+def _about_pool(trouble: Trouble, notice: Notice, console: str) -> str:
+    pool, kind = trouble.subject.split()
+    if notice.state == "mended":
+        return f"The {kind} runs of the pool {pool} no longer wait for a worker."
+    assert trouble.due_at is not None
+    return (
+        f"Since {_time(trouble.first_at)}, no live worker in the pool {pool} runs {kind} jobs. "
+        f"Among those waiting: {_name(trouble)}.\n"
+        f"Start one with: {worker_command(pool, kind)}\n"
+        f"{console}/runs/{format_run_id(trouble.job_id, trouble.due_at)}"
+    )
+
+
+def _name(trouble: Trouble) -> str:
+    return _line(trouble.job_name or format_job_id(trouble.job_id), 200)
+
+
+def _time(instant: datetime) -> str:
+    return f"{instant:%Y-%m-%d %H:%M:%S} UTC"
+
+
+def _line(text: str, longest: int) -> str:
+    line = "".join(char if char.isprintable() else " " for char in _COLOUR.sub("", text))
+    return line if len(line) <= longest else line[: longest - 1] + "…"

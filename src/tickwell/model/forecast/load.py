@@ -1,0 +1,174 @@
+"""Counting the ticks of many jobs, without walking through them one by one."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import UTC, datetime, time, timedelta
+from typing import NamedTuple
+
+from cronsim.cronsim import Field
+
+from tickwell.model.schedule import Schedule, parse_schedule
+from tickwell.model.schedule.cron import Cron
+from tickwell.model.schedule.interval import Interval
+from tickwell.model.schedule.parse import ALIASES
+from tickwell.model.zones import SECOND, wall_time
+
+_MINUTE = timedelta(minutes=1)
+_HASH = re.compile(r"(?<![A-Z])H(?:\(([0-9]+-[0-9]+)\))?(?:/[0-9]+)?")
+# What H may pick in the day fields is narrower than what * matches.
+_HASH_SPANS = {Field.DAY: "1-28"}
+_PARSING_STEPS = 300
+
+Ticks = Iterator[tuple[int, int]]
+"""For each minute with ticks: the first one, in seconds from the window's start, and how many."""
+
+
+class Group(NamedTuple):
+    """Jobs of one team with the same timing, but for what H picks."""
+
+    schedule: str | None
+    tz: str
+    anchor: datetime | None
+    """Of an interval."""
+    first: datetime | None
+    """A one-off job's instant, or a schedule's start."""
+    last: datetime | None
+    jitter_s: float
+    jobs: int
+    seeds: list[str]
+    """Of all the jobs if they are few, else of some."""
+
+
+class Load:
+    """The runs due in a window, which starts on a whole minute and counts from `now`."""
+
+    def __init__(self, now: datetime, minutes: int) -> None:
+        self.now = now
+        self.since = now.replace(second=0, microsecond=0)
+        self.until = self.since + minutes * _MINUTE
+        self.by_minute: defaultdict[int, float] = defaultdict(float)
+        self.together: defaultdict[int, float] = defaultdict(float)
+        """By second: the jobs whose first tick of that minute it is."""
+
+    def add(self, group: Group) -> int:
+        """Returns a measure of the work that it took, in steps of about half a microsecond."""
+        first = max(group.first or self.now, self.now)
+        last = min(group.last or self.until, self.until - SECOND)
+        if group.schedule is None:
+            due = group.first is not None and self.now < group.first <= last
+            return self._count(iter([(self._offset(first), 1)] * due), group.jobs, group) + 10
+        fields = cron_fields(group.schedule)
+        if not any(map(_HASH.search, fields)):
+            schedules = [
+                (parse_schedule(group.schedule, group.tz, anchor=group.anchor), group.jobs)
+            ]
+        elif len(group.seeds) == group.jobs:
+            schedules = [(parse_schedule(group.schedule, group.tz, seed=s), 1) for s in group.seeds]
+        else:
+            return self._add_evenly(group, fields, first, last)
+        return sum(
+            self._count(self._ticks(schedule, first, last), jobs, group) + _PARSING_STEPS
+            for schedule, jobs in schedules
+        )
+
+    def merge(self, other: "Load") -> None:
+        """Both must have the same window."""
+        for minute, runs in other.by_minute.items():
+            self.by_minute[minute] += runs
+        for second, runs in other.together.items():
+            self.together[second] += runs
+
+    def _add_evenly(self, group: Group, fields: list[str], first: datetime, last: datetime) -> int:
+        """Many hashed jobs are spread evenly over everything that H may pick."""
+        assert group.schedule is not None
+        widened = [
+            _HASH.sub(lambda match: match[1] or _HASH_SPANS.get(field, "*"), text)  # noqa: B023
+            for field, text in zip(Field, fields, strict=True)
+        ]
+        every = parse_schedule(" ".join(widened), group.tz)
+        one = parse_schedule(group.schedule, group.tz, seed=group.seeds[0])
+        assert isinstance(every, Cron) and isinstance(one, Cron)
+        share = _choices(one) / _choices(every)
+        steps = self._count(self._ticks(every, first, last), group.jobs * share, group)
+        return steps + 2 * _PARSING_STEPS
+
+    def _count(self, ticks: Ticks, jobs: float, group: Group) -> int:
+        steps = 0
+        starting_together = jobs / max(1.0, group.jitter_s)
+        for second, count in ticks:
+            self.by_minute[second // 60] += jobs * count
+            self.together[second] += starting_together
+            steps += 1
+        return steps
+
+    def _ticks(self, schedule: Schedule, first: datetime, last: datetime) -> Ticks:
+        start, end = self._offset(first), self._offset(last)
+        if first == self.now:
+            start += 1
+        if isinstance(schedule, Interval):
+            every_s = int(schedule.every.total_seconds())
+            return _interval_ticks(self._offset(schedule.anchor), every_s, start, end)
+        seconds = sorted(schedule.pattern.seconds)
+        if self.since.astimezone(schedule.zone).utcoffset() == (
+            self.until.astimezone(schedule.zone).utcoffset()
+        ):
+            minutes = self._matching_minutes(schedule)
+        else:
+            minutes = self._walked_minutes(schedule)
+        return _cron_ticks(minutes, seconds, start, end)
+
+    def _matching_minutes(self, cron: Cron) -> Iterator[int]:
+        """With no clock change in the window, wall time is elapsed time."""
+        pattern = cron.pattern
+        since, until = (wall_time(edge, cron.zone) for edge in (self.since, self.until))
+        day = datetime.combine(since.date(), time())
+        while (match := pattern.first_from(day)) and match < until:
+            day = datetime.combine(match.date(), time())
+            midnight = int((day - since).total_seconds())
+            for hour in pattern.hours:
+                for minute in pattern.minutes:
+                    yield midnight + hour * 3600 + minute * 60
+            day += timedelta(days=1)
+
+    def _walked_minutes(self, cron: Cron) -> Iterator[int]:
+        tick = cron.next_after(self.since - SECOND)
+        while tick and tick < self.until:
+            yield self._offset(tick) // 60 * 60
+            tick = cron.next_after(tick.replace(second=59))
+
+    def _offset(self, instant: datetime) -> int:
+        return (instant.astimezone(UTC) - self.since) // SECOND
+
+
+def cron_fields(schedule: str) -> list[str]:
+    """Six fields; none for an interval."""
+    fields = ALIASES.get(schedule.strip().lower(), schedule).upper().split()
+    if fields[0] == "@EVERY":
+        return []
+    return ["0", *fields] if len(fields) == 5 else fields
+
+
+def _cron_ticks(minutes: Iterator[int], seconds: list[int], start: int, end: int) -> Ticks:
+    for minute in minutes:
+        if start <= minute <= end - 59:
+            yield minute + seconds[0], len(seconds)
+        elif start - 60 < minute <= end:
+            inside = [second for second in seconds if start <= minute + second <= end]
+            if inside:
+                yield minute + inside[0], len(inside)
+
+
+def _interval_ticks(anchor: int, every_s: int, start: int, end: int) -> Ticks:
+    tick = anchor if anchor >= start else start + (anchor - start) % every_s
+    while tick <= end:
+        count = (min(tick // 60 * 60 + 59, end) - tick) // every_s + 1
+        yield tick, count
+        tick += count * every_s
+
+
+def _choices(cron: Cron) -> int:
+    pattern = cron.pattern
+    times = len(pattern.seconds) * len(pattern.minutes) * len(pattern.hours)
+    weekdays = len({0 if day == 7 else day for day in pattern.weekdays})
+    return times * max(1, len(pattern.days)) * len(pattern.months) * weekdays

@@ -1,0 +1,141 @@
+"""A load boiled down to what a forecast needs, small enough to store and to read at once."""
+
+import heapq
+from collections import Counter
+from datetime import datetime, timedelta
+from typing import Self
+
+from pydantic import BaseModel
+
+from tickwell.model.forecast.advice import bursts, cap_waits, spread_schedule
+from tickwell.model.forecast.load import Group, Load
+from tickwell.model.forecast.report import CapDelay, Forecast, Peak, Spreadable
+from tickwell.model.team import Team
+
+DAY_MINUTES = 24 * 60
+_PEAKS = 10
+_LISTED = 20
+
+
+class Squeeze(BaseModel):
+    """One team's waits at its cap: seconds from the outlook's start, and how long."""
+
+    team: str
+    max_concurrent: int
+    run_s: float
+    waits: list[tuple[int, float | None]]
+
+
+class Outlook(BaseModel):
+    as_of: datetime
+    jobs: int
+    runs_by_minute: list[float]
+    bursts: list[tuple[int, int]]
+    squeezes: list[Squeeze]
+    spreadable: list[Spreadable]
+
+    def forecast(self, team: str | None, now: datetime, *, complete: bool = True) -> Forecast:
+        """The day from `now` on."""
+        start = self.as_of.replace(second=0, microsecond=0)
+        elapsed_s = max(0, int((now - start).total_seconds()))
+        skipped = elapsed_s // 60
+        ahead = range(elapsed_s, (skipped + DAY_MINUTES) * 60)
+        minutes = self.runs_by_minute[skipped : skipped + DAY_MINUTES]
+        peaks = [(second, runs) for second, runs in self.bursts if second in ahead]
+        delays = [delay for each in self.squeezes if (delay := _worst(each, start, ahead))]
+        return Forecast(
+            team=team,
+            since=start + timedelta(minutes=skipped),
+            until=start + timedelta(minutes=skipped + DAY_MINUTES),
+            as_of=self.as_of,
+            complete=complete and len(minutes) == DAY_MINUTES,
+            runs=round(sum(minutes)),
+            runs_by_minute=[*map(round, minutes), *[0] * (DAY_MINUTES - len(minutes))],
+            peaks=[
+                Peak(at=start + timedelta(seconds=second), runs=runs)
+                for second, runs in heapq.nlargest(_PEAKS, peaks, key=lambda peak: peak[1])
+            ],
+            cap_delays=heapq.nlargest(_LISTED, delays, key=lambda delay: _length(delay.delay_s)),
+            spreadable=self.spreadable,
+        )
+
+
+class Survey:
+    """An outlook in the making: of one team, or of many by merging theirs."""
+
+    def __init__(self, now: datetime, minutes: int) -> None:
+        self.load = Load(now, minutes)
+        self.jobs = 0
+        self._herds: Counter[tuple[str, str, str]] = Counter()
+        self._examples: dict[tuple[str, str, str], list[str]] = {}
+        self._squeezes: list[Squeeze] = []
+        self._spreadable: list[Spreadable] = []
+
+    def add(self, group: Group) -> int:
+        """Returns the steps that it took, as `Load.add` does."""
+        self.jobs += group.jobs
+        if group.schedule and (suggestion := spread_schedule(group)):
+            herd = group.schedule, group.tz, suggestion
+            self._herds[herd] += group.jobs
+            # A seed is the job's id, or its team and name.
+            self._examples.setdefault(herd, [seed.split("\x1f")[-1] for seed in group.seeds[:3]])
+        return self.load.add(group)
+
+    def conclude(self, team: Team, run_s: float) -> Self:
+        """Once all of a team's jobs are in."""
+        if waits := cap_waits(self.load, team.max_concurrent, run_s):
+            self._squeezes.append(
+                Squeeze(
+                    team=team.name, max_concurrent=team.max_concurrent, run_s=run_s, waits=waits
+                )
+            )
+        self._spreadable = [
+            Spreadable(
+                team=team.name,
+                schedule=herd[0],
+                tz=herd[1],
+                suggestion=herd[2],
+                jobs=jobs,
+                examples=self._examples[herd],
+            )
+            for herd, jobs in self._herds.most_common(_LISTED)
+            if jobs > 1
+        ]
+        return self
+
+    def merge(self, team: "Survey") -> None:
+        self.load.merge(team.load)
+        self.jobs += team.jobs
+        self._squeezes += team._squeezes
+        self._spreadable = heapq.nlargest(
+            _LISTED, self._spreadable + team._spreadable, key=lambda herd: herd.jobs
+        )
+
+    def outlook(self) -> Outlook:
+        minutes = (self.load.until - self.load.since) // timedelta(minutes=1)
+        return Outlook(
+            as_of=self.load.now,
+            jobs=self.jobs,
+            runs_by_minute=[round(self.load.by_minute.get(each, 0), 3) for each in range(minutes)],
+            bursts=sorted((at, max(1, round(runs))) for at, runs in bursts(self.load).values()),
+            squeezes=self._squeezes,
+            spreadable=self._spreadable,
+        )
+
+
+def _worst(squeeze: Squeeze, start: datetime, ahead: range) -> CapDelay | None:
+    waits = [wait for wait in squeeze.waits if wait[0] in ahead]
+    if not waits:
+        return None
+    second, delay_s = max(waits, key=lambda wait: _length(wait[1]))
+    return CapDelay(
+        team=squeeze.team,
+        at=start + timedelta(seconds=second),
+        delay_s=delay_s,
+        max_concurrent=squeeze.max_concurrent,
+        run_s=squeeze.run_s,
+    )
+
+
+def _length(delay_s: float | None) -> float:
+    return float("inf") if delay_s is None else delay_s

@@ -1,0 +1,46 @@
+"""A forecast as users see it."""
+
+from datetime import datetime
+
+from pydantic import BaseModel, Field
+
+
+class Peak(BaseModel):
+    at: datetime
+    runs: int = Field(description="Runs due in this one second.")
+
+
+class CapDelay(BaseModel):
+    """The longest wait that a team's `max_concurrent` will cause."""
+
+    team: str
+    at: datetime
+    delay_s: float | None = Field(description="Null with a cap of 0: the runs never start.")
+    max_concurrent: int
+    run_s: float = Field(description="The mean length of the team's latest runs; 1 if it has none.")
+
+
+class Spreadable(BaseModel):
+    """Jobs that fall due together, and a schedule that would spread them."""
+
+    team: str
+    schedule: str
+    tz: str
+    jobs: int
+    examples: list[str] = Field(description="The names, or else the ids, of a few of them.")
+    suggestion: str
+
+
+class Forecast(BaseModel):
+    team: str | None = Field(description="Null when the figures are the whole installation's.")
+    since: datetime
+    until: datetime
+    as_of: datetime = Field(description="When the jobs were read.")
+    complete: bool = Field(
+        description="False while a first count of many jobs is under way: ask again shortly."
+    )
+    runs: int
+    runs_by_minute: list[int] = Field(description="One count for each minute from `since` on.")
+    peaks: list[Peak] = Field(description="The ten highest, each in a minute of its own.")
+    cap_delays: list[CapDelay] = Field(description="At most twenty, the longest first.")
+    spreadable: list[Spreadable] = Field(description="At most twenty, the largest first.")

@@ -1,0 +1,106 @@
+"""How an installation is doing at this moment."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from tickwell.model.run import Kind
+
+
+class SchedulerStatus(BaseModel):
+    scheduler_id: str
+    started_at: datetime
+    buckets: int = Field(description="How many of the 1,024 buckets it fires.")
+
+
+class WorkerStatus(BaseModel):
+    worker_id: str
+    pool: str
+    kinds: list[Kind]
+    slots: int
+    running: int
+    started_at: datetime
+    seen_at: datetime
+
+
+class ShardStatus(BaseModel):
+    name: str
+    reachable: bool
+    buckets: int
+
+
+class Backlog(BaseModel):
+    due_not_queued: int = Field(description="Jobs with a past tick that no scheduler has fired.")
+    waiting: int = Field(description="Runs that are ready to start and have not.")
+    without_worker: int = Field(description="Those of them that no live worker can take.")
+    oldest_wait_s: float = Field(description="How long the oldest of them has been ready.")
+    running: int
+
+
+class TeamUse(BaseModel):
+    name: str
+    running: int
+    max_concurrent: int
+    waiting: int = Field(description="Runs that are ready to start and have not.")
+    queued: int = Field(description="All unfinished runs, due or not.")
+    max_queued: int
+    jobs: int = Field(description="Unfinished jobs.")
+    max_jobs: int
+
+
+class Status(BaseModel):
+    at: datetime
+    team: str | None = Field(description="Null when the figures are the whole installation's.")
+    healthy: bool
+    problems: list[str] = Field(description="What keeps runs from starting, in words.")
+    schedulers: list[SchedulerStatus]
+    workers: list[WorkerStatus]
+    shards: list[ShardStatus] = Field(description="Counts leave out a shard that is unreachable.")
+    backlog: Backlog
+    teams: list[TeamUse] = Field(description="The busiest first.")
+
+
+class FailingJob(BaseModel):
+    team: str
+    job_id: str
+    name: str | None
+    kind: Literal["dead", "set_aside"]
+    run_id: str | None = Field(description="The latest dead run.")
+    error: str | None
+    failures: int
+    first_at: datetime
+    last_at: datetime
+
+
+class Failing(BaseModel):
+    """Jobs that have failed and not succeeded since."""
+
+    total: int
+    jobs: list[FailingJob] = Field(description="The latest failure first.")
+
+
+def find_problems(
+    schedulers: list[SchedulerStatus],
+    workers: list[WorkerStatus],
+    shards: list[ShardStatus],
+    unserved: dict[tuple[str, Kind], int],
+) -> list[str]:
+    """`unserved` counts the ready runs that no live worker can take, by pool and kind."""
+    problems = [
+        f"The shard {shard.name} is unreachable." for shard in shards if not shard.reachable
+    ]
+    if not schedulers:
+        problems.append("No scheduler is alive; start one with `tickwell scheduler`.")
+    if not workers and not unserved:
+        problems.append("No worker is alive; start one with `tickwell worker`.")
+    for (pool, kind), runs in sorted(unserved.items()):
+        problems.append(
+            f"No live worker in the pool {pool} runs {kind} jobs; {runs:,} waiting. "
+            f"Start one with `{worker_command(pool, kind)}`."
+        )
+    return problems
+
+
+def worker_command(pool: str, kind: str) -> str:
+    return f"tickwell worker --pool {pool}" + (" --allow-commands" if kind == "command" else "")

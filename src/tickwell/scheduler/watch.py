@@ -1,0 +1,39 @@
+"""The duties that watch an installation: alerts, rollups and the heartbeat."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+
+from tickwell.loops import Loops
+from tickwell.scheduler import heartbeat, troubles
+from tickwell.scheduler.courier import Courier
+from tickwell.settings import Settings
+from tickwell.store.cluster import Cluster
+from tickwell.store.troubles import drop_closed
+
+# Where the API listens unless told otherwise.
+_DEFAULT_CONSOLE_URL = "http://127.0.0.1:8420"
+
+
+def start_watching(
+    loops: Loops, cluster: Cluster, settings: Settings, scheduling_works: Callable[[], bool]
+) -> None:
+    _start_alerts(loops, cluster, settings.public_url or _DEFAULT_CONSOLE_URL)
+    if settings.heartbeat_url:
+        ping = partial(heartbeat.ping, settings.heartbeat_url.get_secret_value(), scheduling_works)
+        loops.start("heartbeat", ping, every_s=heartbeat.EVERY_S)
+
+
+def _start_alerts(loops: Loops, cluster: Cluster, console_url: str) -> None:
+    queued = asyncio.Event()
+
+    async def queue_alerts() -> None:
+        if await troubles.queue_alerts(cluster, console_url):
+            queued.set()
+
+    loops.start("incidents", partial(troubles.collect_incidents, cluster), every_s=2)
+    loops.start("missing workers", partial(troubles.find_runs_without_worker, cluster), every_s=10)
+    loops.start("recoveries", partial(troubles.find_recoveries, cluster), every_s=5)
+    loops.start("notices", queue_alerts, every_s=2)
+    loops.start("alert delivery", Courier(cluster).deliver, every_s=10, wake=queued)
+    loops.start("old troubles", partial(cluster.home.run, drop_closed), every_s=600)
