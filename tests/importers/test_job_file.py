@@ -105,6 +105,8 @@ BOMB = "x-0: &a0 [x, x]\n" + "".join(f"x-{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" fo
         (ONE.replace("name: a", "name: null"), 2, "put it in quotes"),
         ("jobs: [{name: a, schedule: */5 * * * *}]", 1, "quote a value that starts with *"),
         (BOMB + ONE, 21, "aliases expand"),
+        ("```yaml\n" + ONE + "```", 1, "Markdown fence"),
+        (ONE.replace("name: a", "name:\xa0a"), 3, "no-break space"),
         ("# nothing\n", 1, "empty"),
         ("jobs:\n", 1, "no list of jobs"),
         ("apiVersion: batch/v1\n", 1, "import kubernetes"),

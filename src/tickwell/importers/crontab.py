@@ -66,6 +66,8 @@ class _Reader:
     def read(self, text: str) -> None:
         if self.source.is_garbled(text):
             raise Invalid(NOT_UTF8)
+        if "\x1b[" in text.split()[0]:
+            raise Invalid("starts with a terminal's colour code: save the crontab as plain text")
         if len(text) > _MAX_LINE:
             raise Invalid(f"the line is over the limit of {_MAX_LINE:,} characters")
         if setting := _SETTING.fullmatch(text):
@@ -100,7 +102,7 @@ class _Reader:
             raise Invalid(f"{owner[:60]!r} is not a user name: for a user's crontab, drop --system")
         command, stdin = self._command(words[-1])
         job: dict[str, Any] = {
-            "name": name_for(command, schedule, zone, owner, stdin),
+            "name": name_for(command, schedule, zone, owner, stdin.strip()),
             "schedule": schedule,
             "tz": tz,
             "target": {"type": "command", "command": command},

@@ -125,6 +125,10 @@ def _explain(error: yaml.MarkedYAMLError, lines: list[str]) -> Unreadable:
     line = lines[index]
     if "\t" in line[: len(line) - len(line.lstrip())]:
         mend = ": indent with spaces, not tabs"
+    elif line.startswith("```"):
+        mend = ": remove the Markdown fence"
+    elif any("\N{NO-BREAK SPACE}" in near for near in lines[max(index - 1, 0) : index + 1]):
+        mend = ": there is a no-break space here or just above; retype it as a plain space"
     elif re.search(r"[:,\[-]\s+[*@%`]", line) or "mapping values" in str(error.problem):
         mend = ": check the indentation, and quote a value that starts with * or @ or holds a colon"
     else:

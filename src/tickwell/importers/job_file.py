@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from pydantic import ValidationError
@@ -21,14 +22,14 @@ _CHOICES = {"overlap", "catch_up", "type", "pull"}
 _SHAPE = "a job file has the key jobs, with a list of jobs under it"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class FiledJob:
     name: str
     spec: JobSpec
     source: Source
     node: Node
 
-    @property
+    @cached_property
     def definition(self) -> dict[str, Any]:
         """Only the fields that the file gave: leaving out `paused` is not the same as false."""
         return self.spec.model_dump(mode="json", exclude_unset=True)
@@ -101,6 +102,8 @@ def _fields(source: Source, node: Node) -> dict[str, Any]:
             fields[name] = _fields(source, child)
         elif name == "name" and child.is_null and child.value:
             source.error(child.line, f"name: {child.value} means nothing in YAML: put it in quotes")
+        elif name in ("env", "headers") and child.is_null:
+            fields[name] = {}  # All its entries were commented out.
         else:
             fields[name] = _value(name, child)
     return fields

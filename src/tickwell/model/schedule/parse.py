@@ -64,6 +64,11 @@ def parse_schedule(
     return _cron(form, tz)
 
 
+def has_hashes(text: str) -> bool:
+    """Whether the ticks depend on the seed."""
+    return bool(_read(text)[1])
+
+
 @lru_cache(maxsize=16_384)
 def _read(text: str) -> tuple[timedelta | tuple[str, ...], frozenset[Field]]:
     """An interval, or six fields and which of them are hashed."""
