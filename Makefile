@@ -10,7 +10,7 @@ export PATH := $(PATH):$(CURDIR)/.tools/bin
 .PHONY: run install develop test lint format chaos lock
 
 run: install  ## Start Tickwell; flags go in ARGS="--port 9000"
-	@PATH="$(CURDIR)/$(BIN):$$PATH" exec $(BIN)/tickwell serve $(ARGS)
+	@exec $(BIN)/tickwell serve $(ARGS)
 
 install: .venv/installed  ## Install the product alone, as .venv/bin/tickwell
 

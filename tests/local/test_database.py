@@ -1,3 +1,4 @@
+import os
 import signal
 import subprocess
 
@@ -53,6 +54,14 @@ async def test_it_starts_after_a_crash_though_its_process_id_is_in_use_again(dat
             lock.write_text(lock.read_text().replace(old_pid, str(stranger.pid), 1))
         with database.running():
             assert await ask(database, "SELECT number FROM kept") == 7
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root has this problem")
+async def test_root_can_run_programs_that_no_other_user_can_reach(database, monkeypatch):
+    monkeypatch.setattr("tickwell.local.postmaster._open_to_all", lambda _: False)
+
+    with database.running():
+        assert await ask(database, "SHOW is_superuser") == "off"
 
 
 def test_it_keeps_its_major_version_and_says_how_to_move_on(database, tmp_path, monkeypatch):

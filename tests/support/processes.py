@@ -80,10 +80,10 @@ class Processes:
     def __exit__(self, *_):
         self.close()
 
-    def start(self, *arguments, env=None, **popen):
+    def start(self, *arguments, env=None, program=(TICKWELL,), **popen):
         """Start `tickwell ARGUMENTS` and return at once."""
         log = self.folder / f"{len(self.started)}-{arguments[0]}.log"
-        command = [TICKWELL, *map(str, arguments)]
+        command = [*program, *map(str, arguments)]
         self.started.append(Process(command, log, env=self._env(env), **popen))
         return self.started[-1]
 

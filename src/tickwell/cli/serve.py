@@ -1,5 +1,8 @@
 """`tickwell serve`."""
 
+import shlex
+import shutil
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -48,6 +51,8 @@ def _print_banner(ready: "Ready") -> None:
 
     settings = ready.settings
     link = sign_in_link(settings.public_url or ready.url, settings.required("secret_key"))
+    program = _program_in_shell()
+    target = "--command 'echo hello'" if settings.local_mode else "--url https://example.com/"
     lines = [
         "",
         typer.style(f"Tickwell is ready at {ready.url}", bold=True),
@@ -67,7 +72,8 @@ def _print_banner(ready: "Ready") -> None:
     lines += [
         "Try this in another terminal:",
         "",
-        "  tickwell status",
+        f"  {program} jobs create hello --schedule '@every 10s' {target}",
+        f"  {program} runs list",
         "",
         *([ready.advice, ""] if ready.advice else []),
         "Ctrl-C stops it.",
@@ -75,10 +81,17 @@ def _print_banner(ready: "Ready") -> None:
     typer.echo("\n".join(lines))
 
 
+def _program_in_shell() -> str:
+    """After `make run` the command is not on PATH."""
+    program = Path(sys.executable).with_name("tickwell")
+    if shutil.which("tickwell") or not program.exists():
+        return "tickwell"
+    here = Path.cwd()
+    return shlex.quote(str(program.relative_to(here) if here in program.parents[1:] else program))
+
+
 def _token_in_shell(settings: "Settings") -> str:
     """Shell text for the admin token, which itself must stay out of logs."""
-    import shlex
-
     from tickwell.local.folder import DataFolder
 
     folder = DataFolder(settings.data_dir)

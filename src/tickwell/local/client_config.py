@@ -2,20 +2,13 @@
 
 import hashlib
 import json
-import os
 import tomllib
-from pathlib import Path
 from urllib.parse import urlsplit
 
+from tickwell.client.config import config_file
 from tickwell.local.address import Address
 from tickwell.local.private_files import write_private
 from tickwell.model.errors import Misconfigured
-
-
-def config_file() -> Path:
-    return (
-        Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "tickwell/config.toml"
-    )
 
 
 def point_client_at(url: str, token: str) -> str | None:

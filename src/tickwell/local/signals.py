@@ -8,6 +8,7 @@ from typing import Any
 from tickwell.settings import Settings
 
 _LONGEST_RUN_S = 7 * 24 * 3600
+_HURRY_S = 2
 
 
 class Shutdown:
@@ -39,12 +40,16 @@ async def run_until_signalled(
         settings.drain_s = _LONGEST_RUN_S
         shutdown.stop.set()
 
+    async def cut_short() -> None:
+        await shutdown.hurry.wait()
+        settings.drain_s = 0
+        await asyncio.sleep(_HURRY_S)
+        running.cancel()
+
     asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, retire)
     running = asyncio.create_task(role(shutdown.stop))
-    hurried = asyncio.create_task(shutdown.hurry.wait())
-    hurried.add_done_callback(lambda _: running.cancel())
-    try:
-        await running
-    except asyncio.CancelledError:
-        if not shutdown.hurry.is_set():
-            raise
+    cutting = asyncio.create_task(cut_short())
+    await asyncio.wait([running])
+    cutting.cancel()
+    if not running.cancelled():
+        running.result()

@@ -1,0 +1,193 @@
+import asyncio
+import itertools
+import zipfile
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from tickwell.local.backup import restore as restoring
+from tickwell.local.backup.programs import without_password
+from tickwell.local.backup.restore import restore
+from tickwell.local.backup.take import take_backup
+from tickwell.model.errors import Conflict, Invalid, Misconfigured, Unavailable
+from tickwell.model.ids import format_job_id, new_job_id
+from tickwell.model.job import new_job
+from tickwell.model.spec import JobSpec
+from tickwell.settings import Settings
+from tickwell.store import jobs
+from tickwell.store.cluster import open_cluster
+from tickwell.store.migrate import migrate
+
+KEY = "the-secret-key-of-the-backup-tests"
+_numbers = itertools.count()
+
+
+def settings_for(url, folder, key=KEY):
+    return Settings(database_url=url, secret_key=key, data_dir=folder / "data")
+
+
+def on_cluster(settings, work):
+    async def run():
+        async with open_cluster(settings) as cluster:
+            return await work(cluster)
+
+    return asyncio.run(run())
+
+
+def ask(settings, statement):
+    """The answers of every shard."""
+    return on_cluster(settings, lambda cluster: cluster.on_all(lambda c: c.fetchval(statement)))
+
+
+async def add_job(cluster, bucket, **fields):
+    """Made an hour ago, so that a job of every minute is overdue."""
+    then = datetime.now(UTC) - timedelta(hours=1)
+    (serial,) = await cluster.home.run(jobs.take_serials, 1)
+    spec = JobSpec(target="https://example.com/", **fields)
+    job = new_job(new_job_id(serial, bucket), 1, "default", spec, then)
+    await cluster.on_bucket(bucket, jobs.insert_jobs, [job], then, write=True)
+    return job.job_id
+
+
+@pytest.fixture(scope="module")
+def source(new_database, tmp_path_factory):
+    async def fill(cluster):
+        await add_job(cluster, 1, name="overdue", schedule="* * * * *")
+        await add_job(cluster, 2, name="far-off", run_at="2100-01-01T00:00:00Z")
+        await add_job(cluster, 3, name="paused", schedule="* * * * *", paused=True)
+
+    settings = settings_for(new_database(), tmp_path_factory.mktemp("source"))
+    on_cluster(settings, fill)
+    return settings
+
+
+@pytest.fixture(scope="module")
+def file(source):
+    path = source.data_dir.with_name("tickwell.backup")
+    take_backup(source, path)
+    return path
+
+
+@pytest.fixture
+def empty_database(postgres):
+    return lambda: postgres.create_database(f"empty_{next(_numbers)}")
+
+
+@pytest.fixture
+def target(empty_database, tmp_path):
+    return settings_for(empty_database(), tmp_path)
+
+
+def test_a_restore_brings_back_every_job_and_counts_those_that_will_catch_up(source, file, target):
+    restored = restore(target, file, {}, paused=False)
+
+    everything = "SELECT array_agg(jobs::text ORDER BY job_id) FROM tickwell.jobs"
+    assert ask(target, everything) == ask(source, everything)
+    assert (restored.jobs, restored.overdue_jobs) == (3, 1)
+    assert file.stat().st_mode & 0o777 == 0o600
+
+
+def test_ids_and_tokens_issued_after_the_backup_are_not_issued_again(source, file, target):
+    def draw(settings, sequence, count):
+        numbers = f"SELECT max(nextval('tickwell.{sequence}')) FROM generate_series(1, {count})"
+        return ask(settings, numbers)
+
+    issued = {name: draw(source, name, 5000) for name in ("fence_serials", "job_serials")}
+
+    restore(target, file, {}, paused=False)
+
+    for name, last in issued.items():
+        assert draw(target, name, 1) > last
+
+
+def test_a_paused_restore_lists_the_jobs_to_resume(source, file, target):
+    restored = restore(target, file, {}, paused=True)
+
+    (active,) = ask(source, "SELECT array_agg(job_id) FROM tickwell.jobs WHERE NOT paused")
+    assert ask(target, "SELECT bool_and(paused) FROM tickwell.jobs") == [True]
+    assert set(restored.paused_list.read_text().splitlines()) == {
+        f"default {format_job_id(job_id)}" for job_id in active
+    }
+
+
+def test_a_database_that_is_not_empty_is_refused(source, file, target, postgres):
+    name = target.required("database_url").rpartition("/")[2]
+    postgres.sql("CREATE TABLE orders ()", name)
+
+    for settings in (source, target):
+        with pytest.raises(Conflict, match="not empty"):
+            restore(settings, file, {}, paused=False)
+    assert ask(source, "SELECT count(*) FROM tickwell.jobs") == [3]
+
+
+@pytest.mark.parametrize("key", [None, "another-key-of-thirty-two-characters"])
+def test_without_the_secret_key_nothing_is_restored(file, tmp_path, key):
+    with pytest.raises(Misconfigured, match="TICKWELL_SECRET_KEY"):
+        restore(settings_for(None, tmp_path, key), file, {}, paused=False)
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        pytest.param(lambda data: b"", id="empty"),
+        pytest.param(lambda data: data[: len(data) // 2], id="half"),
+        pytest.param(lambda data: data[:-1], id="one byte short"),
+        pytest.param(lambda data: data[:900] + bytes([data[900] ^ 1]) + data[901:], id="one bit"),
+    ],
+)
+def test_a_damaged_file_is_refused(file, tmp_path, damage):
+    (tmp_path / "damaged").write_bytes(damage(file.read_bytes()))
+
+    with pytest.raises(Invalid, match="cut off, damaged"):
+        restore(settings_for(None, tmp_path), tmp_path / "damaged", {}, paused=False)
+
+
+def test_a_dump_that_fails_half_way_loads_nothing(file, target, tmp_path):
+    with zipfile.ZipFile(file) as whole, zipfile.ZipFile(tmp_path / "cut", "w") as cut:
+        for name in whole.namelist():
+            cut.writestr(name, whole.read(name)[: -2000 if name.endswith(".dump") else None])
+
+    with pytest.raises(Unavailable, match="pg_restore failed"):
+        restore(target, tmp_path / "cut", {}, paused=False)
+    with pytest.raises(Misconfigured, match="schema is missing"):
+        ask(target, "SELECT 1")
+
+
+def test_no_role_starts_on_a_restore_that_was_cut_short_and_it_can_be_repeated(
+    file, target, monkeypatch
+):
+    async def die(*_):
+        raise InterruptedError
+
+    with monkeypatch.context() as patch, pytest.raises(InterruptedError):
+        patch.setattr(restoring, "_finish", die)
+        restore(target, file, {}, paused=True)
+
+    with pytest.raises(Misconfigured, match="unfinished restore"):
+        asyncio.run(migrate(target))
+    assert restore(target, file, {}, paused=True).jobs == 3
+
+
+def test_a_backup_replaces_only_an_earlier_backup(source, tmp_path):
+    (tmp_path / "thesis").write_text("years of work")
+
+    with pytest.raises(Invalid, match="not a Tickwell backup"):
+        take_backup(source, tmp_path / "thesis")
+    first = take_backup(source, tmp_path / "nightly")
+
+    assert take_backup(source, tmp_path / "nightly").taken_at > first.taken_at
+    assert (tmp_path / "thesis").read_text() == "years of work"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["nightly", "thesis"]
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("postgresql://me:p%40ss@a:1,b:2/db?sslmode=require", "me@a:1,b:2/db?sslmode=require"),
+        ("postgresql://me@a:1/db?password=p%40ss&sslmode=require", "me@a:1/db?sslmode=require"),
+        ("postgresql://a:1/db?user=me&password=p%40ss", "a:1/db?user=me"),
+    ],
+)
+def test_a_password_stays_off_the_command_line(url, shown):
+    assert without_password(url) == (f"postgresql://{shown}", {"PGPASSWORD": "p@ss"})
