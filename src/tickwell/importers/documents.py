@@ -10,7 +10,6 @@ from tickwell.importers.node import Node
 from tickwell.importers.source import Source
 from tickwell.importers.tree import MAX_DEPTH, Event, TreeBuilder, Unreadable
 
-_LOADER = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}\n]|[^\s,:\[\]{}"]+')
 _BARE_SCHEDULE = re.compile(
     r"""
@@ -108,7 +107,7 @@ def _yaml_events(lines: list[str], in_text: set[int]) -> Iterator[Event]:
         line = text.count("\n", 0, control.start()) + 1
         raise Unreadable(line, f"contains the control character {control[0]!r}: remove it")
     try:
-        for event in yaml.parse(text, _LOADER):
+        for event in yaml.parse(text, yaml.CSafeLoader):
             start, end = event.start_mark, event.end_mark
             assert start and end, "a parser marks every event"
             if end.line > start.line and isinstance(event, yaml.ScalarEvent):

@@ -13,12 +13,9 @@ _FIRST = ("name", "description", "schedule", "run_at", "tz")
 _DEFAULTS = {name: field.default for name, field in JobSpec.model_fields.items()}
 
 
-class _Dumper(yaml.SafeDumper):
+class _Dumper(yaml.CSafeDumper):
     def ignore_aliases(self, data: Any) -> bool:
         return True
-
-    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
-        super().increase_indent(flow, indentless=False)
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
         style = "|" if "\n" in text else None

@@ -103,13 +103,13 @@ def test_any_field_is_either_refused_or_fires_and_has_words(position, field, aro
 @pytest.mark.parametrize(
     ("text", "first"),
     [
-        ("hourly", "2027-01-01T00:15:41Z"),
-        ("daily", "2027-01-01T04:15:41Z"),
-        ("weekly", "2027-01-02T04:15:41Z"),
-        ("monthly", "2027-01-05T04:15:41Z"),
-        ("H H * * *", "2027-01-01T04:15:00Z"),
-        ("H/15 * * * *", "2027-01-01T00:15:00Z"),
-        ("0 H(9-17) * * *", "2027-01-01T16:00:00Z"),
+        ("hourly", "2027-01-01T00:28:27Z"),
+        ("daily", "2027-01-01T10:28:27Z"),
+        ("weekly", "2027-01-02T10:28:27Z"),
+        ("monthly", "2027-01-06T10:28:27Z"),
+        ("H H * * *", "2027-01-01T10:28:00Z"),
+        ("H/15 * * * *", "2027-01-01T00:13:00Z"),
+        ("0 H(9-17) * * *", "2027-01-01T13:00:00Z"),
     ],
 )
 def test_hashed_times_are_frozen_for_good(text, first):

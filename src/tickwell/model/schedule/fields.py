@@ -1,6 +1,7 @@
 """One cron field: the spellings that cronsim lacks, and errors that say what to write instead."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from cronsim.cronsim import (
@@ -72,8 +73,9 @@ def _resolve_hash(field: Field, term: str, seed: str) -> str:
     return f"{span[pick % step]}-{span[-1]}/{step}"
 
 
+@lru_cache(maxsize=4096)
 def parse_field(field: Field, text: str) -> Values:
-    """The values of an upper-case field whose hashes are resolved."""
+    """The values of an upper-case field whose hashes are resolved. Shared, so never changed."""
     values = Values(set(), set())
     for term in _LONG_NAME.sub(lambda name: name[0][:3], text).split(","):
         if field is Field.DAY and (match := _NEAREST_WEEKDAY.fullmatch(term)):

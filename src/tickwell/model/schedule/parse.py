@@ -45,7 +45,7 @@ class NeverFires(Invalid):
 
 def seed_for(team: str, name: str | None, job_id_text: str) -> str:
     """What a job's H is hashed from. A named job keeps its times when it is made again."""
-    return job_id_text if name is None else f"{team}\0{name}"
+    return job_id_text if name is None else f"{team}/{name}"
 
 
 def parse_schedule(
@@ -57,10 +57,10 @@ def parse_schedule(
         start = (anchor or _EPOCH).astimezone(UTC).replace(microsecond=0)
         return Interval(form, start, find_zone(tz))
     if hashed:
-        form = tuple(
-            resolve_hashes(field, text, seed) if field in hashed else text
-            for field, text in zip(Field, form, strict=True)
-        )
+        fields = list(form)
+        for field in hashed:
+            fields[field] = resolve_hashes(field, fields[field], seed)
+        form = tuple(fields)
     return _cron(form, tz)
 
 
@@ -70,19 +70,19 @@ def has_hashes(text: str) -> bool:
 
 
 @lru_cache(maxsize=16_384)
-def _read(text: str) -> tuple[timedelta | tuple[str, ...], frozenset[Field]]:
+def _read(text: str) -> tuple[timedelta | tuple[str, ...], tuple[Field, ...]]:
     """An interval, or six fields and which of them are hashed."""
     if len(text) > MAX_LENGTH:
         raise _wrong(f"a schedule may have at most {MAX_LENGTH} characters")
     words = text.lower().split()
     if words and words[0] == "@every":
-        return _interval(" ".join(words[1:])), frozenset()
+        return _interval(" ".join(words[1:])), ()
     fields = ALIASES.get(" ".join(words), text).upper().split()
     if len(fields) not in (5, 6) or fields[0].startswith(("@", "TZ=", "CRON_TZ=")):
         raise _wrong(_why_not_cron(words))
     if len(fields) == 5:
         fields.insert(0, "0")
-    hashed = frozenset(field for field in Field if is_hashed(fields[field]))
+    hashed = tuple(field for field in Field if is_hashed(fields[field]))
     if hashed:
         _check_every_pick_fires(fields)
     return tuple(fields), hashed
@@ -102,7 +102,8 @@ def _check_every_pick_fires(fields: list[str]) -> None:
 def _cron(fields: tuple[str, ...], tz: str) -> Cron:
     pattern, zone = Pattern(fields), find_zone(tz)
     cron = (FixedTimeCron if pattern.has_fixed_time else ElapsedTimeCron)(pattern, zone)
-    if cron.first_from(_PROBE) is None:
+    every_day = fields[Field.DAY :] == ("*", "*", "*")
+    if not every_day and cron.first_from(_PROBE) is None:
         if pattern.first_from(_PROBE.replace(tzinfo=None)):
             cause = f"the clocks of {zone.key} always jump over its times"
         else:

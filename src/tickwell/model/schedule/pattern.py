@@ -1,7 +1,7 @@
 """The wall-clock times that a cron expression matches. Zones are no concern of this file."""
 
 import calendar
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from typing import cast
 
 from cronsim import CronSim
@@ -9,21 +9,22 @@ from cronsim.cronsim import Field
 
 from tickwell.model.schedule.fields import parse_field
 
+_FIELDS = tuple(Field)
+
 
 class Pattern:
     """Six cron fields, parsed. Shared between jobs, so never changed."""
 
     def __init__(self, fields: tuple[str, ...]) -> None:
         self.fields = fields
-        parsed = [parse_field(field, text) for field, text in zip(Field, fields, strict=True)]
-        self.seconds, self.minutes, self.hours, self.days, self.months = (
-            cast(set[int], values.listed) for values in parsed[: Field.DOW]
+        seconds, minutes, hours, days, months, weekdays = map(parse_field, _FIELDS, fields)
+        self.seconds, self.minutes, self.hours, self.days, self.months = cast(
+            "list[set[int]]", [values.listed for values in (seconds, minutes, hours, days, months)]
         )
-        self.weekdays = parsed[Field.DOW].listed
-        self.nearest_weekdays = parsed[Field.DAY].nearest_weekdays
-        starred = [text.startswith(("*", "?")) for text in fields]
-        self.needs_both_days = starred[Field.DAY] or starred[Field.DOW]
-        self.has_fixed_time = not (starred[Field.MINUTE] or starred[Field.HOUR])
+        self.weekdays, self.nearest_weekdays = weekdays.listed, days.nearest_weekdays
+        _, minute, hour, day, _, weekday = (text[0] in "*?" for text in fields)
+        self.needs_both_days = day or weekday
+        self.has_fixed_time = not (minute or hour)
 
     def first_from(self, wall: datetime) -> datetime | None:
         """The first match at or after a whole second, if there is one within fifty years."""
@@ -54,6 +55,15 @@ class _Search(CronSim):
         except StopIteration:
             return None
         return self.dt
+
+    def advance_hour(self) -> bool:
+        """In one jump, where cronsim goes hour by hour for the sake of zones."""
+        hour = self.dt.hour
+        if hour in self.hours:
+            return False
+        ahead = min((later for later in self.hours if later > hour), default=24) - hour
+        self.dt += timedelta(seconds=ahead * 3600 - self.dt.minute * 60 - self.dt.second)
+        return True
 
     def match_dom(self, d: date) -> bool:
         return super().match_dom(d) or any(
