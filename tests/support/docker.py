@@ -21,11 +21,15 @@ from tests.support.programs import require
 BUSYBOX = "127.0.0.1:1/busybox"
 
 
+def require_root():
+    if os.getuid() != 0:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("containers need root")
+
+
 class Engine:
     def __init__(self):
         require("dockerd")
-        if os.getuid() != 0:
-            (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("dockerd needs root")
+        require_root()
         self._folder = Path(tempfile.mkdtemp(prefix="dockerd-"))  # Short: it holds sockets.
         self.url = f"unix://{self._folder}/docker.sock"
         self.api = httpx.Client(
@@ -62,7 +66,7 @@ class Engine:
         self._daemon.stop(signal.SIGTERM)
         self._daemon = None
 
-    def import_busybox(self, name):
+    def import_busybox(self, name, command=("echo", "default")):
         """Each name gives a different image."""
         busybox = require("busybox")
         archive = self._folder / "busybox.tar"
@@ -73,14 +77,14 @@ class Engine:
                 link.type, link.linkname = tarfile.SYMTYPE, "busybox"
                 if applet != "busybox":
                     tar.addfile(link)
-        changes = ['CMD ["echo", "default"]', f"LABEL name={name}"]
+        changes = ["ENV PATH=/bin", f"CMD {json.dumps(command)}", f"LABEL name={name}"]
         query = {"fromSrc": "-", "repo": name, "tag": "latest", "changes": changes}
         self._stream("/images/create", params=query, content=archive.read_bytes())
 
-    def publish(self, registry, repository):
+    def publish(self, registry, repository, **image):
         """Put an image in the registry, and leave none of it here. Answers its name."""
         name = f"{registry.address}/{repository}"
-        self.import_busybox(name)
+        self.import_busybox(name, **image)
         username, password = registry.LOGIN.split(":")
         login = json.dumps({"username": username, "password": password}).encode()
         self._stream(f"/images/{name}/push", headers={"X-Registry-Auth": urlsafe_b64encode(login)})

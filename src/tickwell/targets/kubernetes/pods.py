@@ -79,8 +79,10 @@ class _Pod:
             heard = False
             try:
                 async with await self._api.follow_log(self._namespace, self._name, resume) as log:
+                    if resume and not reached_end:
+                        yield _SEAM
                     async for data in log.content.iter_any():
-                        yield _SEAM + data if resume and not heard else data
+                        yield _SEAM + data if resume and reached_end else data
                         heard, heard_at, reached_end = True, time.monotonic(), False
             except (ProcessFailed, ClientError) as error:
                 if last_try and not reached_end:
