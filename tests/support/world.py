@@ -39,7 +39,7 @@ class World:
     async def create_many(self, count, team_id=DEFAULT_TEAM, **fields):
         """Jobs with neither a schedule nor a run_at are due now."""
         now = await self.db.run(read_clock)
-        timing = {} if "schedule" in fields else {"run_at": now.replace(microsecond=0)}
+        timing = {} if fields.get("schedule") else {"run_at": now.replace(microsecond=0)}
         spec = JobSpec(**{"target": URL} | timing | fields)
         made = [
             new_job(new_job_id(serial, bucket_for("team", spec.name)), team_id, "team", spec, now)

@@ -9,7 +9,7 @@ from functools import partial
 
 import structlog
 
-from tickwell.loops import Loops, new_process_id, wait
+from tickwell.loops import Loops, new_process_id
 from tickwell.model.errors import Unavailable
 from tickwell.model.ids import BUCKETS, bucket_of
 from tickwell.settings import Settings
@@ -18,6 +18,7 @@ from tickwell.store.buckets import owned_buckets
 from tickwell.store.cluster import Cluster, open_cluster
 from tickwell.store.database import Database
 from tickwell.targets.http import HttpRunner
+from tickwell.targets.process import GRACE_S
 from tickwell.worker.claiming import IDLE_POLL_S, Claimer, Identity
 from tickwell.worker.credentials import CredentialCache
 from tickwell.worker.reporting import STOP_POLL_S, Reporter
@@ -30,6 +31,7 @@ DEFAULT_SLOTS = 1000
 
 # After the drain: time for stopped attempts to die, and for their results to be recorded.
 _HAND_BACK_S = 15
+_DRAIN_POLL_S = 0.05
 
 
 async def run_worker(
@@ -80,12 +82,12 @@ async def run_worker(
         try:
             async with Loops(settings.liveness_file) as loops:
                 cluster.follow_shards(loops, serve_shard)
-                loops.start("deadlines", partial(_stop_unleased, workload), every_s=STOP_POLL_S)
+                loops.start("deadlines", partial(_stop_unleased, workload, me), every_s=STOP_POLL_S)
                 gc.freeze()
                 log.info("worker started", worker_id=me.worker_id, pool=pool, slots=slots)
                 await stop.wait()
                 workload.accepting = False
-                await _drain(workload, settings.drain_s)
+                await _drain(workload, settings)
             with contextlib.suppress(Unavailable, TimeoutError):
                 async with asyncio.timeout(2):
                     await asyncio.gather(*map(report_presence, cluster.shards.values()))
@@ -94,23 +96,25 @@ async def run_worker(
                 await runner.close()
 
 
-async def _drain(workload: Workload, drain_s: float) -> None:
+async def _drain(workload: Workload, settings: Settings) -> None:
     """The loops go on meanwhile, so leases are renewed to the end."""
-    room = workload.on_room()
-    hand_back_at = time.monotonic() + drain_s
     if workload.held:
-        log.info("draining", runs=len(workload.held), at_most_s=drain_s)
-    while workload.busy() and time.monotonic() < hand_back_at + _HAND_BACK_S:
-        if time.monotonic() >= hand_back_at:
-            for token in list(workload.held):
-                workload.stop(token, HANDED_BACK)
-        room.clear()
-        await wait(room, 0.1)
+        log.info("draining", runs=len(workload.held), at_most_s=settings.drain_s)
+    began = time.monotonic()
+    # A further signal may change drain_s.
+    while workload.busy() and time.monotonic() < began + settings.drain_s:
+        await asyncio.sleep(_DRAIN_POLL_S)
+    began = time.monotonic()
+    while workload.busy() and time.monotonic() < began + _HAND_BACK_S:
+        for token in list(workload.held):
+            workload.stop(token, HANDED_BACK)
+        await asyncio.sleep(_DRAIN_POLL_S)
 
 
-async def _stop_unleased(workload: Workload) -> None:
+async def _stop_unleased(workload: Workload, me: Identity) -> None:
     """Cut off from the database, a run that forbids overlap must not outlive its lease."""
-    deadline = time.monotonic() + STOP_POLL_S
+    # A process is given time between TERM and KILL, and that must fit in as well.
+    deadline = time.monotonic() + min(GRACE_S + STOP_POLL_S, (me.lease_s - me.heartbeat_s) / 3)
     for token, held in list(workload.held.items()):
         if held.attempt.exclusive and held.lease_until < deadline:
             workload.stop(token, LEASE_RAN_OUT)

@@ -1,0 +1,128 @@
+"""Midnight: statistics taken on an empty queue that is now full. Rows read must stay in bounds."""
+
+from datetime import timedelta
+
+import pytest
+
+from tickwell.model.run import Result
+from tickwell.store import claims, control, firing, leases, results
+from tickwell.store.database import transaction
+
+BACKLOG = 20_000
+
+
+@pytest.fixture
+async def midnight(world):
+    await world.sql("ALTER TABLE tickwell.queue SET (autovacuum_enabled = false)")
+    await world.create_many(200)
+    await world.work()
+    await world.keep_up()
+    await world.sql("VACUUM ANALYZE")
+    return world
+
+
+async def fill(world, team, count=BACKLOG, priority=5, ready="0 s"):
+    """`team` is SQL, and may use the row's number `n`."""
+    await world.sql(
+        f"""
+        INSERT INTO tickwell.queue (job_id, due_at, ready_at, team_id, priority,
+                                    pool, kind, overlap, trigger)
+        SELECT nextval('tickwell.job_serials') * 1024, tickwell.now(),
+               tickwell.now() + interval '{ready}', {team}, {priority},
+               'default', 'http', 'allow', 'schedule'
+        FROM generate_series(1, {count}) AS n
+        """
+    )
+
+
+async def rows_read(world, work, *args):
+    """What the work returns, and how many rows of our tables it read."""
+    read = """
+        SELECT sum(seq_tup_read + coalesce(idx_tup_fetch, 0)) FROM pg_stat_xact_user_tables
+        WHERE schemaname = 'tickwell'
+    """
+    async with world.db.connection() as connection, transaction(connection):
+        before = await connection.fetchval(read)
+        value = await work(connection, *args)
+        return value, await connection.fetchval(read) - before
+
+
+async def claim(world, wanted):
+    taken, read = await rows_read(world, claims.claim, wanted, "default", "http", "w", 30)
+    return taken.leases, read
+
+
+async def test_a_claim_reads_no_backlog(midnight):
+    await fill(midnight, 1)
+    taken, read = await claim(midnight, {1: 50})
+    assert len(taken) == 50
+    assert read < 200
+
+
+async def test_a_claim_does_not_scan_past_urgent_runs_that_are_not_ready(midnight):
+    await fill(midnight, 1, priority=9, ready="1 min")
+    await fill(midnight, 1, count=5, priority=1)
+    taken, read = await claim(midnight, {1: 50})
+    assert len(taken) == 5
+    assert read < 50
+
+
+async def test_a_capped_teams_backlog_is_not_in_another_teams_way(midnight):
+    quiet = await midnight.team("quiet")
+    await fill(midnight, 1, priority=9)
+    await fill(midnight, quiet, count=1)
+    lanes, read = await rows_read(midnight, claims.survey, "default", ["http"])
+    assert len(lanes) == 2
+    assert read < 20
+    assert (await claim(midnight, {quiet: 50}))[1] < 20
+
+
+async def test_with_a_thousand_teams_waiting_a_claim_reads_in_proportion_to_its_batch(midnight):
+    await midnight.sql(
+        "INSERT INTO tickwell.team_slots SELECT generate_series(2, 1001), 200, 1, 1000000"
+    )
+    await fill(midnight, "2 + n % 1000")
+    taken, read = await claim(midnight, dict.fromkeys(range(2, 22), 1))
+    assert len(taken) == 20
+    assert read < 150
+    lanes, read = await rows_read(midnight, claims.survey, "default", ["http"])
+    assert len(lanes) == 1000
+    assert read < 3000
+
+
+async def test_heartbeats_and_results_read_only_their_own_rows(midnight):
+    await midnight.create_many(100, priority=9)
+    await fill(midnight, 1)
+    tokens = [lease.fence_token for lease in (await claim(midnight, {1: 100}))[0]]
+    assert (await rows_read(midnight, leases.renew, tokens, "w", 30))[1] < 200
+    for record, outcome, some in [
+        (results.record_first_successes, "succeeded", tokens[:50]),
+        (results.record_endings, "failed", tokens[50:]),
+    ]:
+        endings = [results.Ending(token, 0, Result(outcome)) for token in some]
+        refused, read = await rows_read(midnight, record, endings, "w")
+        assert refused == set()
+        assert read < 500
+
+
+async def test_the_reaper_and_a_pause_read_no_backlog(midnight):
+    job = await midnight.create()
+    await fill(midnight, 1)
+    assert (await rows_read(midnight, results.reap))[1] < 20
+    assert (await rows_read(midnight, control.pause_job, 1, job.job_id))[1] < 50
+
+
+async def test_firing_reads_only_jobs_that_are_due(midnight, clock):
+    await midnight.create_many(5000, schedule="0 0 1 1 *", start_at=clock.now + timedelta(days=2))
+    await midnight.create_many(20, schedule="* * * * *")
+    now = await clock.advance(60)
+
+    async def fire(connection):
+        period = (now - timedelta(days=1), now)
+        teams = await firing.due_teams(connection, range(1024), *period)
+        due = await firing.lock_due_jobs(connection, range(1024), teams, period, 1000)
+        return await firing.fire(connection, due, now, now)
+
+    fired, read = await rows_read(midnight, fire)
+    assert len(fired) == 20
+    assert read < 400
