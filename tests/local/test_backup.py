@@ -14,7 +14,7 @@ from tickwell.model.ids import format_job_id, new_job_id
 from tickwell.model.job import new_job
 from tickwell.model.spec import JobSpec
 from tickwell.settings import Settings
-from tickwell.store import jobs
+from tickwell.store import backup, jobs
 from tickwell.store.cluster import open_cluster
 from tickwell.store.migrate import migrate
 
@@ -179,6 +179,63 @@ def test_a_backup_replaces_only_an_earlier_backup(source, tmp_path):
     assert take_backup(source, tmp_path / "nightly").taken_at > first.taken_at
     assert (tmp_path / "thesis").read_text() == "years of work"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["nightly", "thesis"]
+
+
+@pytest.fixture
+def sharded(new_database, postgres, tmp_path):
+    """Home has the first half of the buckets and a job; the shard `east` has the rest and two."""
+    home, east = settings_for(new_database(), tmp_path), new_database()
+    postgres.sql(
+        """
+        UPDATE tickwell.installation SET shard = 'east';
+        DELETE FROM tickwell.owned_buckets WHERE bucket < 512
+        """,
+        east.rpartition("/")[2],
+    )
+
+    async def split(cluster):
+        async with cluster.home.connection() as connection:
+            sealed = cluster.cipher.encrypt(east.encode())
+            await connection.execute("INSERT INTO tickwell.shards VALUES ('east', $1)", sealed)
+            await connection.execute(
+                """
+                DELETE FROM tickwell.owned_buckets WHERE bucket >= 512;
+                UPDATE tickwell.bucket_map SET shard = 'east' WHERE bucket >= 512;
+                UPDATE tickwell.installation SET map_version = map_version + 1
+                """
+            )
+        await cluster.refresh()
+        for bucket in (1, 600, 601):
+            await add_job(cluster, bucket, schedule="* * * * *")
+
+    on_cluster(home, split)
+    return home
+
+
+def test_shards_are_restored_to_new_databases_and_never_to_the_old_ones(
+    sharded, target, empty_database, tmp_path
+):
+    take_backup(sharded, tmp_path / "file")
+    with pytest.raises(Invalid, match="--shard east=URL"):
+        restore(target, tmp_path / "file", {}, paused=True)
+    with pytest.raises(Invalid, match="same database"):
+        restore(target, tmp_path / "file", {"east": target.required("database_url")}, paused=True)
+
+    restored = restore(target, tmp_path / "file", {"east": empty_database()}, paused=True)
+
+    assert restored.overdue_jobs == 3
+    paused = "SELECT count(*) FROM tickwell.jobs WHERE paused"
+    assert (ask(target, paused), ask(sharded, paused)) == ([2, 1], [0, 0])
+    assert ask(target, "SELECT shard FROM tickwell.installation") == ["east", "home"]
+
+
+def test_no_backup_is_taken_while_a_bucket_is_between_shards(sharded, tmp_path, monkeypatch):
+    monkeypatch.setattr(backup, "MOVE_PATIENCE_S", 0.3)
+    ask(sharded, "DELETE FROM tickwell.owned_buckets WHERE bucket = 600")
+
+    with pytest.raises(Conflict, match="moving"):
+        take_backup(sharded, tmp_path / "file")
+    assert list(tmp_path.iterdir()) == []
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ from tickwell.local.private_files import write_private
 from tickwell.model.errors import Conflict, Invalid, Misconfigured
 from tickwell.model.ids import format_job_id
 from tickwell.settings import Settings
-from tickwell.store import backup, installation
+from tickwell.store import backup, installation, schema
 from tickwell.store.database import Connection, Database
 from tickwell.store.migrate import migrate_database
 
@@ -101,6 +101,8 @@ async def _load(
             )
         await _patiently(database, backup.discard_unfinished)
     for database in databases:
+        if await database.run(schema.applied_migrations):
+            raise Invalid(f"{database.name!r} was given the same database as another shard")
         major = manifest.pg_dump_majors[database.name]
         client = await asyncio.to_thread(programs.client_programs, major, fetched_to)
         with archive.open(dump_name(database.name)) as dumped:
