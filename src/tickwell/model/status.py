@@ -49,18 +49,6 @@ class TeamUse(BaseModel):
     max_jobs: int
 
 
-class Status(BaseModel):
-    at: datetime
-    team: str | None = Field(description="Null when the figures are the whole installation's.")
-    healthy: bool
-    problems: list[str] = Field(description="What keeps runs from starting, in words.")
-    schedulers: list[SchedulerStatus]
-    workers: list[WorkerStatus]
-    shards: list[ShardStatus] = Field(description="Counts leave out a shard that is unreachable.")
-    backlog: Backlog
-    teams: list[TeamUse] = Field(description="The busiest first.")
-
-
 class FailingJob(BaseModel):
     team: str
     job_id: str
@@ -78,6 +66,19 @@ class Failing(BaseModel):
 
     total: int
     jobs: list[FailingJob] = Field(description="The latest failure first.")
+
+
+class Status(BaseModel):
+    at: datetime
+    team: str | None = Field(description="Null when the figures are the whole installation's.")
+    healthy: bool
+    problems: list[str] = Field(description="What keeps runs from starting, in words.")
+    schedulers: list[SchedulerStatus]
+    workers: list[WorkerStatus]
+    shards: list[ShardStatus] = Field(description="Counts leave out a shard that is unreachable.")
+    backlog: Backlog
+    teams: list[TeamUse] = Field(description="The busiest first.")
+    failing: Failing
 
 
 def find_problems(

@@ -7,6 +7,7 @@ from functools import partial
 from tickwell.loops import Loops
 from tickwell.scheduler import heartbeat, troubles
 from tickwell.scheduler.courier import Courier
+from tickwell.scheduler.rollups import TURN_EVERY_S, Rollups
 from tickwell.settings import Settings
 from tickwell.store.cluster import Cluster
 from tickwell.store.troubles import drop_closed
@@ -19,6 +20,10 @@ def start_watching(
     loops: Loops, cluster: Cluster, settings: Settings, scheduling_works: Callable[[], bool]
 ) -> None:
     _start_alerts(loops, cluster, settings.public_url or _DEFAULT_CONSOLE_URL)
+    rollups = Rollups(cluster)
+    loops.start("forecast", rollups.advance_forecast, every_s=TURN_EVERY_S)
+    loops.start("coming peaks", rollups.find_coming_peaks, every_s=20, wake=rollups.turn_came)
+    loops.start("backlog samples", rollups.sample_backlog, every_s=20)
     if settings.heartbeat_url:
         ping = partial(heartbeat.ping, settings.heartbeat_url.get_secret_value(), scheduling_works)
         loops.start("heartbeat", ping, every_s=heartbeat.EVERY_S)

@@ -3,6 +3,7 @@
 import re
 
 from tickwell.model.forecast.load import Group, Load, cron_fields
+from tickwell.model.schedule import has_hashes
 
 _NUMBER = re.compile(r"[0-9]+")
 _STEP = re.compile(r"(?:\*|0|0-59)/([0-9]+)")
@@ -46,7 +47,7 @@ def spread_schedule(group: Group) -> str | None:
     if group.schedule is None or group.jitter_s > 1 or not (fields := cron_fields(group.schedule)):
         return None
     second, minute, *rest = fields
-    if any(term.startswith("H") for field in fields for term in field.split(",")):
+    if has_hashes(group.schedule):
         return None
     spread = [_hashed(second), _hashed(minute), *rest]
     return " ".join(spread) if spread != fields else None

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from cronsim.cronsim import Field
 
-from tickwell.model.schedule import Schedule, parse_schedule
+from tickwell.model.schedule import Schedule, has_hashes, parse_schedule
 from tickwell.model.schedule.cron import Cron
 from tickwell.model.schedule.interval import Interval
 from tickwell.model.schedule.parse import ALIASES
@@ -16,9 +16,8 @@ from tickwell.model.zones import SECOND, wall_time
 
 _MINUTE = timedelta(minutes=1)
 _HASH = re.compile(r"(?<![A-Z])H(?:\(([0-9]+-[0-9]+)\))?(?:/[0-9]+)?")
-# What H may pick in the day fields is narrower than what * matches.
-_HASH_SPANS = {Field.DAY: "1-28"}
-_PARSING_STEPS = 300
+# What these cost, next to counting one minute's ticks.
+_ROW_STEPS, _WALKING_STEPS, _PARSING_STEPS = 12, 40, 300
 
 Ticks = Iterator[tuple[int, int]]
 """For each minute with ticks: the first one, in seconds from the window's start, and how many."""
@@ -38,6 +37,8 @@ class Group(NamedTuple):
     jobs: int
     seeds: list[str]
     """Of all the jobs if they are few, else of some."""
+    examples: list[str]
+    """A few names or ids."""
 
 
 class Load:
@@ -50,27 +51,26 @@ class Load:
         self.by_minute: defaultdict[int, float] = defaultdict(float)
         self.together: defaultdict[int, float] = defaultdict(float)
         """By second: the jobs whose first tick of that minute it is."""
+        self.steps = 0
+        """A measure of the work done so far, by which callers bound it."""
 
-    def add(self, group: Group) -> int:
-        """Returns a measure of the work that it took, in steps of about half a microsecond."""
+    def add(self, group: Group) -> None:
         first = max(group.first or self.now, self.now)
         last = min(group.last or self.until, self.until - SECOND)
+        self.steps += _ROW_STEPS
         if group.schedule is None:
-            due = group.first is not None and self.now < group.first <= last
-            return self._count(iter([(self._offset(first), 1)] * due), group.jobs, group) + 10
-        fields = cron_fields(group.schedule)
-        if not any(map(_HASH.search, fields)):
-            schedules = [
-                (parse_schedule(group.schedule, group.tz, anchor=group.anchor), group.jobs)
-            ]
+            if self.now < first <= last:
+                self._count(iter([(self._offset(first), 1)]), group.jobs, group)
+        elif not has_hashes(group.schedule):
+            schedule = parse_schedule(group.schedule, group.tz, anchor=group.anchor)
+            self._count(self._ticks(schedule, first, last), group.jobs, group)
         elif len(group.seeds) == group.jobs:
-            schedules = [(parse_schedule(group.schedule, group.tz, seed=s), 1) for s in group.seeds]
+            for seed in group.seeds:
+                schedule = parse_schedule(group.schedule, group.tz, seed=seed)
+                self._count(self._ticks(schedule, first, last), 1, group)
         else:
-            return self._add_evenly(group, fields, first, last)
-        return sum(
-            self._count(self._ticks(schedule, first, last), jobs, group) + _PARSING_STEPS
-            for schedule, jobs in schedules
-        )
+            every, share = _all_picks(group.schedule, group.tz)
+            self._count(self._ticks(every, first, last), group.jobs * share, group)
 
     def merge(self, other: "Load") -> None:
         """Both must have the same window."""
@@ -79,28 +79,12 @@ class Load:
         for second, runs in other.together.items():
             self.together[second] += runs
 
-    def _add_evenly(self, group: Group, fields: list[str], first: datetime, last: datetime) -> int:
-        """Many hashed jobs are spread evenly over everything that H may pick."""
-        assert group.schedule is not None
-        widened = [
-            _HASH.sub(lambda match: match[1] or _HASH_SPANS.get(field, "*"), text)  # noqa: B023
-            for field, text in zip(Field, fields, strict=True)
-        ]
-        every = parse_schedule(" ".join(widened), group.tz)
-        one = parse_schedule(group.schedule, group.tz, seed=group.seeds[0])
-        assert isinstance(every, Cron) and isinstance(one, Cron)
-        share = _choices(one) / _choices(every)
-        steps = self._count(self._ticks(every, first, last), group.jobs * share, group)
-        return steps + 2 * _PARSING_STEPS
-
-    def _count(self, ticks: Ticks, jobs: float, group: Group) -> int:
-        steps = 0
+    def _count(self, ticks: Ticks, jobs: float, group: Group) -> None:
         starting_together = jobs / max(1.0, group.jitter_s)
         for second, count in ticks:
             self.by_minute[second // 60] += jobs * count
             self.together[second] += starting_together
-            steps += 1
-        return steps
+            self.steps += 1
 
     def _ticks(self, schedule: Schedule, first: datetime, last: datetime) -> Ticks:
         start, end = self._offset(first), self._offset(last)
@@ -109,6 +93,7 @@ class Load:
         if isinstance(schedule, Interval):
             every_s = int(schedule.every.total_seconds())
             return _interval_ticks(self._offset(schedule.anchor), every_s, start, end)
+        self.steps += _PARSING_STEPS
         seconds = sorted(schedule.pattern.seconds)
         if self.since.astimezone(schedule.zone).utcoffset() == (
             self.until.astimezone(schedule.zone).utcoffset()
@@ -134,6 +119,7 @@ class Load:
     def _walked_minutes(self, cron: Cron) -> Iterator[int]:
         tick = cron.next_after(self.since - SECOND)
         while tick and tick < self.until:
+            self.steps += _WALKING_STEPS
             yield self._offset(tick) // 60 * 60
             tick = cron.next_after(tick.replace(second=59))
 
@@ -165,6 +151,18 @@ def _interval_ticks(anchor: int, every_s: int, start: int, end: int) -> Ticks:
         count = (min(tick // 60 * 60 + 59, end) - tick) // every_s + 1
         yield tick, count
         tick += count * every_s
+
+
+def _all_picks(schedule: str, tz: str) -> tuple[Schedule, float]:
+    """Every tick that H may pick, and the share of them that one job gets."""
+    widened = map(_widened, Field, cron_fields(schedule))
+    every, one = parse_schedule(" ".join(widened), tz), parse_schedule(schedule, tz)
+    assert isinstance(every, Cron) and isinstance(one, Cron)
+    return every, _choices(one) / _choices(every)
+
+
+def _widened(field: Field, text: str) -> str:
+    return _HASH.sub(lambda match: match[1] or ("1-28" if field is Field.DAY else "*"), text)
 
 
 def _choices(cron: Cron) -> int:

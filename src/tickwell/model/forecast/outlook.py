@@ -71,15 +71,13 @@ class Survey:
         self._squeezes: list[Squeeze] = []
         self._spreadable: list[Spreadable] = []
 
-    def add(self, group: Group) -> int:
-        """Returns the steps that it took, as `Load.add` does."""
+    def add(self, group: Group) -> None:
         self.jobs += group.jobs
         if group.schedule and (suggestion := spread_schedule(group)):
             herd = group.schedule, group.tz, suggestion
             self._herds[herd] += group.jobs
-            # A seed is the job's id, or its team and name.
-            self._examples.setdefault(herd, [seed.split("\x1f")[-1] for seed in group.seeds[:3]])
-        return self.load.add(group)
+            self._examples.setdefault(herd, group.examples)
+        self.load.add(group)
 
     def conclude(self, team: Team, run_s: float) -> Self:
         """Once all of a team's jobs are in."""

@@ -1,0 +1,155 @@
+"""`tickwell status` and `tickwell forecast`."""
+
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING
+
+import typer
+
+from tickwell.cli.connection import JsonOption, TeamOption, connect
+from tickwell.cli.output import (
+    Styled,
+    moment,
+    note,
+    print_fields,
+    print_json,
+    print_table,
+    relative,
+    say,
+    span,
+)
+
+if TYPE_CHECKING:
+    from tickwell.model.forecast.report import Forecast
+    from tickwell.model.status import Status
+
+app = typer.Typer()
+
+_LISTED = 20
+_BAR_WIDTH = 40
+
+
+@app.command()
+def status(team: TeamOption = None, as_json: JsonOption = False) -> None:
+    """Show who is alive, the backlog, each team's use of its cap, and what is failing."""
+    from tickwell.model.status import Status
+
+    with connect(team) as client:
+        answer = client.status()
+    if as_json:
+        print_json(answer)
+    else:
+        _print_status(Status.model_validate(answer))
+
+
+@app.command()
+def forecast(team: TeamOption = None, as_json: JsonOption = False) -> None:
+    """Show the runs due in the next 24 hours, their peaks, and how to flatten those."""
+    from tickwell.model.forecast.report import Forecast
+
+    with connect(team) as client:
+        answer = client.forecast()
+    if as_json:
+        print_json(answer)
+    else:
+        _print_forecast(Forecast.model_validate(answer))
+
+
+def _print_status(status: "Status") -> None:
+    for problem in status.problems:
+        say(problem, fg="red")
+    if status.healthy:
+        say("Scheduling works.", fg="green")
+    backlog = status.backlog
+    oldest = f", the oldest for {span(backlog.oldest_wait_s)}" if backlog.waiting else ""
+    reachable = sum(shard.reachable for shard in status.shards)
+    say()
+    print_fields(
+        {
+            "Running": backlog.running,
+            "Waiting": f"{backlog.waiting:,}{oldest}",
+            "Due, not queued": backlog.due_not_queued,
+            "Failing jobs": status.failing.total,
+            "Shards": f"{reachable} of {len(status.shards)} reachable",
+        }
+    )
+    _section(
+        ["scheduler", "buckets", "started"],
+        [
+            [each.scheduler_id, each.buckets, relative(each.started_at, status.at)]
+            for each in status.schedulers
+        ],
+    )
+    _section(
+        ["worker", "pool", "running", "slots", "runs"],
+        [
+            [each.worker_id, each.pool, each.running, each.slots, ", ".join(each.kinds)]
+            for each in status.workers
+        ],
+    )
+    _section(
+        ["team", "running", "cap", "waiting", "jobs"],
+        [
+            [each.name, each.running, each.max_concurrent, each.waiting, each.jobs]
+            for each in status.teams
+        ],
+    )
+    _section(
+        ["failing job", "team", "failures", "latest", "error"],
+        [
+            [job.name or job.job_id, job.team, job.failures, job.last_at, job.error]
+            for job in status.failing.jobs
+        ],
+    )
+
+
+def _print_forecast(forecast: "Forecast") -> None:
+    if not forecast.complete:
+        note("Not all jobs are counted yet. A scheduler does that now; ask again shortly.")
+    say(f"Runs due in the next 24 hours: {forecast.runs:,} (as of {moment(forecast.as_of)})")
+    if not forecast.runs:
+        return
+    hours = _by_hour(forecast)
+    most = max(1, *hours.values())
+    say()
+    print_table(
+        ["hour", "runs", ""],
+        [
+            [f"{hour:%a %H:%M}Z", runs, Styled("#" * -(-runs * _BAR_WIDTH // most), "cyan")]
+            for hour, runs in hours.items()
+        ],
+    )
+    _section(["peak", "runs in that second"], [[peak.at, peak.runs] for peak in forecast.peaks[:5]])
+    _section(
+        ["team", "cap", "a run takes", "at", "the cap delays runs by"],
+        [
+            [each.team, each.max_concurrent, span(each.run_s), each.at, _delay(each.delay_s)]
+            for each in forecast.cap_delays
+        ],
+    )
+    _section(
+        ["team", "jobs", "schedule", "spread them with", "such as"],
+        [
+            [each.team, each.jobs, each.schedule, each.suggestion, ", ".join(each.examples)]
+            for each in forecast.spreadable
+        ],
+    )
+
+
+def _by_hour(forecast: "Forecast") -> dict[datetime, int]:
+    hours: dict[datetime, int] = {}
+    for minute, runs in enumerate(forecast.runs_by_minute):
+        hour = (forecast.since + timedelta(minutes=minute)).replace(minute=0)
+        hours[hour] = hours.get(hour, 0) + runs
+    return hours
+
+
+def _delay(delay_s: float | None) -> str:
+    return "for ever" if delay_s is None else span(delay_s)
+
+
+def _section(headers: list[str], rows: list[list[object]]) -> None:
+    if rows:
+        say()
+        print_table(headers, rows[:_LISTED])
+    if len(rows) > _LISTED:
+        say(f"and {len(rows) - _LISTED:,} more; --json shows all")
