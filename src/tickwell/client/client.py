@@ -60,7 +60,7 @@ class Client:
         """A schedule in words, with its next ticks. A job's `name` decides a hashed one's times."""
         body = {"schedule": schedule, "tz": tz, "after": after, "count": count, "name": name}
         answer = self.request("POST", "/v1/schedules:preview", json=body, repeatable=True)
-        return Preview.model_validate(answer)
+        return Preview.read(answer)
 
     def apply(
         self,
@@ -79,7 +79,7 @@ class Client:
 
     def events(self, *, limit: int | None = None) -> Iterator[Event]:
         """Who changed what, newest first."""
-        return map(Event.model_validate, self._session.items("/v1/events", "events", limit))
+        return map(Event.read, self._session.items("/v1/events", "events", limit))
 
     def status(self) -> dict[str, Any]:
         """Which roles are alive, and the backlog."""

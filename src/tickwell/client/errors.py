@@ -34,7 +34,7 @@ class Stale(ApiError):
 
 
 class Unreachable(TickwellError):
-    """No answer came, even after the retries."""
+    """No answer came from Tickwell, even after the retries."""
 
 
 class BadCallback(TickwellError):
@@ -43,3 +43,7 @@ class BadCallback(TickwellError):
 
 def refusal(status: int, problem: Mapping[str, Any]) -> ApiError:
     return {404: NotFound, 409: Conflict, 412: Stale}.get(status, ApiError)(status, problem)
+
+
+def not_understood(how: str) -> Unreachable:
+    return Unreachable(f"The server's answer {how}. Is it Tickwell? Check the URL")

@@ -57,7 +57,7 @@ class Jobs:
         """Up to 1,000 at once. One invalid job refuses all."""
         body = {"jobs": [_with_key(job) for job in jobs]}
         answer = self._session.call("POST", "/v1/jobs:batchCreate", body=body, repeatable=True)
-        return [Job.model_validate(job) for job in answer["jobs"]]
+        return [Job.read(job) for job in answer["jobs"]]
 
     def put(self, name: str, **fields: Unpack[JobFields]) -> Job:
         """Create the job of this name, or replace its whole definition."""
@@ -76,7 +76,7 @@ class Jobs:
         limit: int | None = None,
     ) -> Iterator[Job]:
         items = self._session.items("/v1/jobs", "jobs", limit, q=prefix, state=state, set=set_name)
-        return map(Job.model_validate, items)
+        return map(Job.read, items)
 
     def edit(self, job: str, *, if_match: str | None = None, **fields: Unpack[JobFields]) -> Job:
         """Change the given fields. With `if_match`, raise `Stale` unless that is the job's ETag."""
@@ -102,9 +102,7 @@ class Jobs:
         """Run it now, also if it is paused. The schedule is untouched."""
         path = f"{self._path_by_id(job)}:run"
         headers = {"Idempotency-Key": idempotency_key or str(uuid4())}
-        return Run.model_validate(
-            self._session.call("POST", path, headers=headers, repeatable=True)
-        )
+        return Run.read(self._session.call("POST", path, headers=headers, repeatable=True))
 
     def delete(self, job: str) -> None:
         """Cancel its unfinished runs and free its name. The history stays."""
@@ -115,7 +113,7 @@ class Jobs:
     ) -> Audit:
         """Recompute the ticks of a period, by default the last day, and check the record."""
         path, period = f"{self._path_by_id(job)}:audit", {"since": since, "until": until}
-        return Audit.model_validate(self._session.call("GET", path, params=period))
+        return Audit.read(self._session.call("GET", path, params=period))
 
     def id_of(self, job: str) -> str:
         return job if is_job_id(job) else self.get(job).job_id
@@ -124,7 +122,7 @@ class Jobs:
         return f"/v1/jobs/{self.id_of(job)}"
 
     def _job(self, response: httpx.Response) -> Job:
-        job = Job.model_validate(self._session.json_of(response))
+        job = Job.read(self._session.json_of(response))
         job._etag = response.headers.get("ETag")
         return job
 

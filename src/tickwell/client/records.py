@@ -1,15 +1,24 @@
 """What the server answers. A field or a state that a later server adds is kept, not refused."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, PrivateAttr
+from pydantic import BaseModel, ConfigDict, PrivateAttr, ValidationError
+
+from tickwell.client.errors import not_understood
 
 Seconds = int | float
 
 
 class Record(BaseModel):
     model_config = ConfigDict(extra="allow", defer_build=True)
+
+    @classmethod
+    def read(cls, answer: Any) -> Self:
+        try:
+            return cls.model_validate(answer)
+        except ValidationError as error:
+            raise not_understood(f"is no {cls.__name__.lower()}") from error
 
 
 class Attempt(Record):

@@ -28,10 +28,10 @@ class Runs:
         """The runs of a job, or of the whole team, newest first."""
         path = "/v1/runs" if job is None else f"/v1/jobs/{self._jobs.id_of(job)}/runs"
         items = self._session.items(path, "runs", limit, state=state, since=since, until=until)
-        return map(Run.model_validate, items)
+        return map(Run.read, items)
 
     def get(self, run_id: str) -> Run:
-        return Run.model_validate(self._session.call("GET", _path(run_id)))
+        return Run.read(self._session.call("GET", _path(run_id)))
 
     def wait(self, run_id: str, *, timeout_s: float | None = None) -> Run:
         """The run once it has ended, well or not. Raises `TimeoutError` if that takes too long."""
@@ -51,11 +51,11 @@ class Runs:
         return self._session.stream(f"{_path(run_id)}/logs", params)
 
     def cancel(self, run_id: str) -> Run:
-        return Run.model_validate(self._session.call("POST", f"{_path(run_id)}:cancel"))
+        return Run.read(self._session.call("POST", f"{_path(run_id)}:cancel"))
 
     def retry(self, run_id: str) -> Run:
         """Reopen a dead or cancelled run under the same id, with fresh retries."""
-        return Run.model_validate(self._session.call("POST", f"{_path(run_id)}:retry"))
+        return Run.read(self._session.call("POST", f"{_path(run_id)}:retry"))
 
     def retry_dead(
         self,

@@ -14,7 +14,7 @@ from urllib.parse import quote
 import httpx
 
 from tickwell.client.config import LOOPBACK
-from tickwell.client.errors import ApiError, Unreachable, refusal
+from tickwell.client.errors import ApiError, Unreachable, not_understood, refusal
 from tickwell.model.errors import Invalid
 
 MAX_PAGE = 1000
@@ -51,7 +51,7 @@ class Session:
         try:
             return response.json() if response.content else None
         except ValueError:
-            raise Unreachable(f"{self.url} does not answer in JSON. Is it Tickwell?") from None
+            raise not_understood("is not JSON") from None
 
     def items(self, path: str, key: str, limit: int | None, **filters: Any) -> Iterator[Any]:
         """A list's items. Each page is fetched when the one before it has been used up."""
@@ -60,6 +60,8 @@ class Session:
             params = filters | {"limit": min(limit or MAX_PAGE, MAX_PAGE)}
             while True:
                 page = self.call("GET", path, params=params)
+                if not isinstance(page, dict) or key not in page:
+                    raise not_understood(f"is no list of {key}")
                 yield from page[key]
                 if not page.get("next_cursor"):
                     return

@@ -25,18 +25,18 @@ class Teams:
 
     def create(self, name: str, **fields: Unpack[TeamFields]) -> Team:
         body = {"name": name, **fields}
-        return Team.model_validate(self._session.call("POST", "/v1/teams", body=body))
+        return Team.read(self._session.call("POST", "/v1/teams", body=body))
 
     def get(self, team: str) -> Team:
-        return Team.model_validate(self._session.call("GET", _path(team)))
+        return Team.read(self._session.call("GET", _path(team)))
 
-    def list(self) -> Iterator[Team]:
+    def list(self, *, limit: int | None = None) -> Iterator[Team]:
         """Every team for the admin; else the token's own."""
-        return map(Team.model_validate, self._session.items("/v1/teams", "teams", None))
+        return map(Team.read, self._session.items("/v1/teams", "teams", limit))
 
     def edit(self, team: str, **fields: Unpack[TeamFields]) -> Team:
         answer = self._session.call("PATCH", _path(team), body=fields, repeatable=True)
-        return Team.model_validate(answer)
+        return Team.read(answer)
 
     def signing_secret(self, team: str) -> str:
         """What `verify_callback` needs."""
@@ -58,14 +58,10 @@ class Tokens:
         self, team: str, role: Literal["viewer", "editor", "metrics"], *, name: str | None = None
     ) -> NewToken:
         body = {"role": role, "name": name}
-        return NewToken.model_validate(
-            self._session.call("POST", f"{_path(team)}/tokens", body=body)
-        )
+        return NewToken.read(self._session.call("POST", f"{_path(team)}/tokens", body=body))
 
     def list(self, team: str) -> Iterator[Token]:
-        return map(
-            Token.model_validate, self._session.items(f"{_path(team)}/tokens", "tokens", None)
-        )
+        return map(Token.read, self._session.items(f"{_path(team)}/tokens", "tokens", None))
 
     def revoke(self, team: str, token_id: str) -> None:
         self._session.send("DELETE", f"{_path(team)}/tokens/{segment(token_id)}")
@@ -81,7 +77,7 @@ class Secrets:
         self._session.send("PUT", f"/v1/secrets/{segment(name)}", body={"value": value})
 
     def list(self) -> Iterator[Secret]:
-        return map(Secret.model_validate, self._session.items("/v1/secrets", "secrets", None))
+        return map(Secret.read, self._session.items("/v1/secrets", "secrets", None))
 
     def delete(self, name: str) -> None:
         self._session.send("DELETE", f"/v1/secrets/{segment(name)}")

@@ -1,0 +1,83 @@
+"""Options that several commands share, and reading the values that people type into them."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+import typer
+
+from tickwell.model.errors import Invalid
+
+Command = Callable[..., None]
+
+Since = Annotated[
+    str | None, typer.Option(metavar="TIME", help='From this time: 2h, "2h ago" or a date, in UTC.')
+]
+Until = Annotated[str | None, typer.Option(metavar="TIME", help="Up to this time.")]
+
+
+def option(metavar: str, help: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, show_default=False, **more)
+
+
+def with_flags(command: Command) -> Command:
+    """Offer each field of the dataclass in the command's parameter `flags` as an option."""
+    own = dict(inspect.signature(command).parameters)
+    flags_class = own["flags"].annotation
+    shared = inspect.signature(flags_class).parameters
+
+    def run(**values: Any) -> None:
+        flags = flags_class(**{name: values.pop(name) for name in shared})
+        command(flags=flags, **values)
+
+    spliced = [
+        each.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for name, parameter in own.items()
+        for each in (shared.values() if name == "flags" else [parameter])
+    ]
+    vars(run)["__signature__"] = inspect.Signature(spliced)
+    run.__annotations__ = {each.name: each.annotation for each in spliced}
+    run.__name__, run.__doc__ = command.__name__, command.__doc__
+    return run
+
+
+@contextmanager
+def blaming(flag: str) -> Iterator[None]:
+    """Name the flag in the error of its value."""
+    try:
+        yield
+    except Invalid as error:
+        raise Invalid(f"{flag}: {error}") from None
+
+
+def seconds(flag: str, text: str) -> float:
+    from tickwell.model.times import parse_duration
+
+    with blaming(flag):
+        return parse_duration(text).total_seconds()
+
+
+def instant(flag: str, text: str, tz: str = "UTC") -> datetime:
+    from tickwell.model.times import parse_instant
+
+    with blaming(flag):
+        return parse_instant(text, tz, now=datetime.now(UTC))
+
+
+def period(since: str | None, until: str | None) -> dict[str, Any]:
+    """History lies in the past, so here a bare duration means that long ago."""
+    bounds: dict[str, datetime] = {}
+    for name, text in (("since", since), ("until", until)):
+        if text is not None:
+            bare = text[:1].isdigit() and text[-1].isalpha() and "-" not in text
+            typed = f"{text.removesuffix(' ago')} ago" if bare else text
+            bounds[name] = instant(f"--{name}", typed)
+    if len(bounds) == 2 and bounds["since"] > bounds["until"]:
+        raise Invalid("--since is after --until, which leaves no time between them")
+    return bounds
+
+
+def given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}

@@ -1,0 +1,165 @@
+"""`tickwell runs`."""
+
+import codecs
+from collections.abc import Iterable
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tickwell.cli.connection import (
+    JsonOption,
+    LimitOption,
+    TeamOption,
+    complete_job,
+    connect,
+    first_items,
+)
+from tickwell.cli.flags import Since, Until, option, period
+from tickwell.cli.output import print_json, safe, say
+from tickwell.cli.run_views import print_run, print_runs
+from tickwell.model.errors import Invalid, NotFound
+from tickwell.model.ids import parse_run_id
+from tickwell.model.run import RunState
+
+if TYPE_CHECKING:
+    from tickwell.client import Client
+
+app = typer.Typer()
+
+RunOrJob = Annotated[
+    str,
+    typer.Argument(
+        metavar="RUN", help="A run's id; or a job, for its latest run.", autocompletion=complete_job
+    ),
+]
+JobOption = Annotated[str | None, option("JOB", "Only this job's: its name or id.", "--job")]
+
+
+@app.command("list")
+def list_runs(
+    job: Annotated[
+        str | None,
+        typer.Argument(metavar="JOB", help="Only this job's runs.", autocompletion=complete_job),
+    ] = None,
+    job_option: Annotated[str | None, option("JOB", "The same, as an option.", "--job")] = None,
+    state: Annotated[RunState | None, option("STATE", "Only in this state, such as dead.")] = None,
+    since: Since = None,
+    until: Until = None,
+    limit: LimitOption = None,
+    team: TeamOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List runs, newest first."""
+    with connect(team) as client:
+        job = job_option if job is None else job
+        fetch = partial(client.runs.list, job, state=state, **period(since, until))
+        with first_items(fetch, limit, as_json) as runs:
+            if as_json:
+                print_json({"runs": runs})
+            else:
+                print_runs(runs, empty="No run matches." if state or since or until else "No runs.")
+
+
+@app.command()
+def show(run: RunOrJob, team: TeamOption = None, as_json: JsonOption = False) -> None:
+    """Show a run and its attempts."""
+    with connect(team) as client:
+        (print_json if as_json else print_run)(client.runs.get(_run_id(client, run)))
+
+
+@app.command()
+def logs(
+    run: RunOrJob,
+    attempt: Annotated[int | None, option("N", "Default: the latest.", min=1)] = None,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Print output as it comes, to the attempt's end.")
+    ] = False,
+    raw: Annotated[
+        bool, typer.Option("--raw", help="Print the very bytes, escape codes included.")
+    ] = False,
+    team: TeamOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Print an attempt's output, or the start of a callback's reply."""
+    with connect(team) as client:
+        run_id = _run_id(client, run)
+        pieces = client.runs.logs(run_id, attempt=attempt, follow=follow)
+        if as_json:
+            print_json({"run_id": run_id, "log": "".join(_decoded(pieces))})
+        elif raw:
+            for piece in pieces:
+                typer.echo(piece, nl=False)
+        else:
+            _print_as_text(pieces)
+
+
+@app.command()
+def cancel(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="The run's id.")],
+    team: TeamOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Cancel a queued or running run."""
+    with connect(team) as client:
+        cancelled = client.runs.cancel(run)
+    if as_json:
+        print_json(cancelled)
+    elif cancelled.state == "running":
+        say(f"Cancelling {cancelled.run_id}: its worker is stopping it")
+    else:
+        say(f"Cancelled {cancelled.run_id}")
+
+
+@app.command()
+def retry(
+    run: Annotated[str | None, typer.Argument(metavar="RUN", help="The run's id.")] = None,
+    dead: Annotated[
+        bool, typer.Option("--dead", help="Every dead run, within --job, --since and --until.")
+    ] = False,
+    job: JobOption = None,
+    since: Since = None,
+    until: Until = None,
+    team: TeamOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Reopen one dead or cancelled run, or many dead ones, with fresh retries."""
+    if (run is None) != dead or (run is not None and (job or since or until)):
+        raise Invalid("give either a run's id, or --dead with any of --job, --since and --until")
+    with connect(team) as client:
+        if run is not None:
+            reopened = client.runs.retry(run)
+            if as_json:
+                print_json(reopened)
+            else:
+                say(f"Queued {reopened.run_id} again")
+            return
+        count = client.runs.retry_dead(job, **period(since, until))
+    if as_json:
+        print_json({"retried": count})
+    else:
+        say(f"Queued {count:,} dead run{'' if count == 1 else 's'} again")
+
+
+def _run_id(client: "Client", run_or_job: str) -> str:
+    try:
+        parse_run_id(run_or_job)
+    except NotFound:
+        # Skipped records and runs made ahead of their time have nothing to show.
+        started = (run for run in client.runs.list(run_or_job) if run.started_at)
+        if (latest := next(started, None)) is None:
+            raise NotFound(f"no run of {run_or_job} has started yet") from None
+        return latest.run_id
+    return run_or_job
+
+
+def _decoded(pieces: Iterable[bytes]) -> Iterable[str]:
+    return codecs.iterdecode(pieces, "utf-8", errors="backslashreplace")
+
+
+def _print_as_text(pieces: Iterable[bytes]) -> None:
+    text = "\n"
+    for text in _decoded(pieces):
+        typer.echo(safe(text.replace("\r\n", "\n")), nl=False)
+    if not text.endswith("\n"):
+        say()

@@ -1,0 +1,76 @@
+"""`tickwell secrets`."""
+
+import re
+import sys
+from typing import Annotated
+
+import typer
+
+from tickwell.cli.connection import JsonOption, TeamOption, connect
+from tickwell.cli.output import print_json, print_table, say
+from tickwell.model.errors import Invalid
+
+app = typer.Typer()
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="Jobs use it as ${secrets.NAME}.")]
+
+_MAX_INPUT_BYTES = 1024 * 1024
+
+
+@app.command("set", context_settings={"allow_extra_args": True})
+def set_secret(
+    context: typer.Context, name: Name, team: TeamOption = None, as_json: JsonOption = False
+) -> None:
+    """Store a secret. The value is read from standard input, or asked for.
+
+    One line ending at the end of the input is dropped.
+    """
+    if context.args or "=" in name:
+        raise Invalid(
+            "a value on the command line stays in the shell's history: "
+            "give only the name, and pipe the value in or type it when asked"
+        )
+    with connect(team) as client:
+        client.secrets.set(name, _read_value(name))
+    if as_json:
+        print_json({"name": name})
+    else:
+        say(f"Stored {name}. Jobs use it as ${{secrets.{name}}}")
+
+
+@app.command("list")
+def list_secrets(team: TeamOption = None, as_json: JsonOption = False) -> None:
+    """List the secrets' names. No command shows a value."""
+    with connect(team) as client:
+        secrets = list(client.secrets.list())
+    if as_json:
+        print_json({"secrets": secrets})
+        return
+    rows = ((secret.name, secret.updated_at) for secret in secrets)
+    print_table(["Name", "Updated"], rows, empty="No secrets. See `tickwell secrets set --help`.")
+
+
+@app.command()
+def delete(name: Name, team: TeamOption = None, as_json: JsonOption = False) -> None:
+    """Delete a secret. Runs that still use it will fail."""
+    with connect(team) as client:
+        client.secrets.delete(name)
+    if as_json:
+        print_json({"deleted": name})
+    else:
+        say(f"Deleted {name}")
+
+
+def _read_value(name: str) -> str:
+    if sys.stdin.isatty():
+        return str(typer.prompt("Value", hide_input=True, err=True))
+    data = sys.stdin.buffer.read(_MAX_INPUT_BYTES + 1)
+    if len(data) > _MAX_INPUT_BYTES:
+        raise Invalid("the value is over the limit of 1 MB for a request")
+    try:
+        value = re.sub(r"\r?\n\Z", "", data.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise Invalid("the value is not UTF-8 text: encode it first, such as with base64") from None
+    if not value:
+        raise Invalid(f"standard input is empty, so {name} was left as it is")
+    return value

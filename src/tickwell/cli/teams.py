@@ -1,0 +1,184 @@
+"""`tickwell teams`."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from tickwell.cli.connection import JsonOption, TeamOption, connect
+from tickwell.cli.flags import given, option, with_flags
+from tickwell.cli.output import Styled, note, print_fields, print_json, print_table, say
+from tickwell.model.errors import Invalid
+
+if TYPE_CHECKING:
+    from tickwell.client import Client, Team
+
+app = typer.Typer()
+
+TeamArgument = Annotated[
+    str | None, typer.Argument(metavar="TEAM", help="Default: --team, or the token's own team.")
+]
+
+
+@dataclass(frozen=True)
+class TeamFlags:
+    max_concurrent: Annotated[int | None, option("N", "Runs at once.")] = None
+    weight: Annotated[int | None, option("N", "Its share of the slots when teams compete.")] = None
+    max_jobs: Annotated[int | None, option("N", "Unfinished jobs.")] = None
+    max_queued: Annotated[int | None, option("N", "Waiting runs; further ticks are skipped.")] = (
+        None
+    )
+    allowed_pools: Annotated[str | None, option("A,B", "The pools that its jobs may use.")] = None
+    allow_commands: Annotated[
+        bool | None,
+        typer.Option(
+            "--allow-commands/--no-allow-commands",
+            help="Let it run commands, which is as much trust as the admin's token.",
+            show_default=False,
+        ),
+    ] = None
+    alert_url: Annotated[
+        list[str] | None, option("URL", "An Apprise URL; repeatable. Replaces all; '' for none.")
+    ] = None
+    kubernetes_namespace: Annotated[
+        str | None, option("NAME", "Where its containers run; '' for the worker's default.")
+    ] = None
+    kubernetes_service_account: Annotated[
+        str | None, option("NAME", "What its containers run as; '' for none.")
+    ] = None
+
+    def fields(self) -> dict[str, Any]:
+        fields = given(**vars(self))
+        if self.allowed_pools is not None:
+            fields["allowed_pools"] = self.allowed_pools.replace(",", " ").split()
+        if urls := fields.pop("alert_url", None):
+            fields["alert_urls"] = [url for url in urls if url]
+        return {name: None if value == "" else value for name, value in fields.items()}
+
+
+@app.command()
+@with_flags
+def create(
+    name: Annotated[str, typer.Argument(metavar="TEAM", help="The new team's name.")],
+    *,
+    flags: TeamFlags,
+    as_json: JsonOption = False,
+) -> None:
+    """Create a team. Needs the admin's token."""
+    with connect() as client:
+        created = client.teams.create(name, **flags.fields())
+    if as_json:
+        print_json(created)
+        return
+    _print_team(created)
+    note(f"\nGive it a token with: tickwell tokens create --team {created.name} --role editor")
+
+
+@app.command("list")
+def list_teams(team: TeamOption = None, as_json: JsonOption = False) -> None:
+    """List the teams. A team's token sees only its own."""
+    with connect(team) as client:
+        teams = list(client.teams.list())
+    if as_json:
+        print_json({"teams": teams})
+        return
+    rows = (
+        (
+            each.name,
+            each.max_concurrent,
+            each.weight,
+            each.allow_commands,
+            len(each.alert_urls),
+            ", ".join(each.allowed_pools),
+        )
+        for each in teams
+    )
+    print_table(["Name", "Max concurrent", "Weight", "Commands", "Alert URLs", "Pools"], rows)
+
+
+@app.command()
+def show(name: TeamArgument = None, team: TeamOption = None, as_json: JsonOption = False) -> None:
+    """Show a team's limits."""
+    with connect(team) as client:
+        (print_json if as_json else _print_team)(client.teams.get(team_meant(client, name)))
+
+
+@app.command()
+@with_flags
+def edit(
+    name: TeamArgument = None,
+    *,
+    flags: TeamFlags,
+    team: TeamOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Change a team's limits or alerts. Needs the admin's token."""
+    if not (fields := flags.fields()):
+        raise Invalid("say what to change, such as --max-concurrent or --alert-url; see --help")
+    with connect(team) as client:
+        edited = client.teams.edit(team_meant(client, name), **fields)
+    (print_json if as_json else _print_team)(edited)
+
+
+@app.command("signing-secret")
+def signing_secret(
+    name: TeamArgument = None,
+    rotate: Annotated[
+        bool, typer.Option("--rotate", help="Make a new one. For a while both sign callbacks.")
+    ] = False,
+    team: TeamOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Print the secret that signs the team's callbacks."""
+    with connect(team) as client:
+        read = client.teams.rotate_signing_secret if rotate else client.teams.signing_secret
+        secret = read(team_meant(client, name))
+    if as_json:
+        print_json({"secret": secret})
+    else:
+        say(secret)
+
+
+@app.command("test-alert")
+def test_alert(
+    name: TeamArgument = None, team: TeamOption = None, as_json: JsonOption = False
+) -> None:
+    """Send a test to each of the team's alert URLs. Fails unless all take it."""
+    with connect(team) as client:
+        trials = client.teams.test_alert(team_meant(client, name))
+    if as_json:
+        print_json({"results": trials})
+    else:
+        rows = (
+            (each.url, Styled(each.error, "red") if each.error else Styled("sent", "green"))
+            for each in trials
+        )
+        print_table(["URL", "Result"], rows, empty="The team has no alert URL: see --alert-url.")
+    raise typer.Exit(0 if trials and not any(each.error for each in trials) else 1)
+
+
+def team_meant(client: "Client", name: str | None) -> str:
+    if name is not None and client.team not in (None, name):
+        raise Invalid(f"two teams are named, {name} and --team {client.team}: give one")
+    if (named := client.team if name is None else name) is not None:
+        return named
+    # A team's token sees one team. The admin's sees all, and acts in `default`.
+    first, *others = client.teams.list(limit=2)
+    return "default" if others else first.name
+
+
+def _print_team(team: "Team") -> None:
+    print_fields(
+        {
+            "Team": team.name,
+            "Max concurrent": team.max_concurrent,
+            "Weight": team.weight,
+            "Max jobs": team.max_jobs,
+            "Max queued": team.max_queued,
+            "Allowed pools": ", ".join(team.allowed_pools) or "none",
+            "Allow commands": team.allow_commands,
+            "Alert URLs": "\n".join(team.alert_urls) or "none",
+            "Kubernetes namespace": team.kubernetes_namespace,
+            "Kubernetes service account": team.kubernetes_service_account,
+        }
+    )
