@@ -1,0 +1,104 @@
+"""Midnight: N cron jobs, made through the API, all due in the same second.
+
+python -m benchmarks.herd --runs 100000 --rounds 3 --against pgqueuer apscheduler sockets
+"""
+
+import argparse
+import itertools
+import statistics
+import tempfile
+import time
+import zoneinfo
+from collections import defaultdict
+from pathlib import Path
+
+import trustme
+
+from benchmarks import peers
+from benchmarks.rig import Rig, daily_at, say, sleep_until
+from benchmarks.sink import Sink
+
+_QUIET_S = 6
+
+
+def tickwell(options, sink, env):
+    runs = options.runs
+    with Rig(env=env) as rig:
+        cap = {"max_concurrent": 2000} if options.teams == 1 else {}
+        teams = [rig.team(f"team-{number}", **cap) for number in range(options.teams)]
+        due = int(time.time() + 10 + runs / 3000)
+        timings = itertools.cycle(_timings(due, options.schedules))
+        say(f"creating {runs:,} jobs, due in {due - time.time():.0f} s")
+        for team in teams:
+            jobs = ({"target": sink.url("/herd"), **timing} for timing in timings)
+            rig.create(team, itertools.islice(jobs, runs // len(teams)))
+        quiet_runs = rig.probe(rig.team("quiet"), sink.url("/quiet"), due, _QUIET_S)
+        assert time.time() < due - 3, "creating the jobs took too long"
+
+        say("waiting for the herd")
+        sleep_until(due - 1.5)
+        [[queued]] = rig.sql(
+            "SELECT count(*) FROM tickwell.queue WHERE due_at = to_timestamp($1)", due
+        )
+        before = rig.cpu_s()
+        herd = sink.wait_for("/herd", runs)
+        cpu = {role: round(s, 1) for role, s in (rig.cpu_s() - before).most_common(3)}
+        quiet = sink.wait_for("/quiet", quiet_runs).between(due, due + max(herd.delays))
+
+        say(f"queued beforehand: {queued:,}; CPU s: {cpu}; peak MB: {rig.memory_mb()}")
+        say(f"quiet team meanwhile: {quiet}")
+        [[recorded, size]] = rig.sql(
+            """
+            SELECT (SELECT count(*) FROM tickwell.runs WHERE state = 'succeeded'),
+                   sum(pg_total_relation_size(relid)) FROM pg_partition_tree('tickwell.runs')
+            """
+        )
+        say(f"history: {recorded:,} runs, {size / recorded:.0f} bytes each before any vacuum")
+        return herd
+
+
+def _timings(due, count):
+    """So many distinct pairs of schedule and zone, which all tick at `due`."""
+    zones = ["UTC", *sorted(name for name in zoneinfo.available_timezones() if "/" in name)]
+    pairs = itertools.product(["*", "0-6", "1-7", "sun-sat"], zones)
+    return [
+        {"schedule": daily_at(due, zoneinfo.ZoneInfo(zone))[:-1] + weekdays, "tz": zone}
+        for weekdays, zone in itertools.islice(pairs, count)
+    ]
+
+
+def _private_ca(folder):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(folder / "ca.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(folder / "s.pem")
+    return folder / "s.pem", {"TICKWELL_CA_FILE": folder / "ca.pem"}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=100_000)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--teams", type=int, default=10, help="1 also raises its cap to 2,000")
+    parser.add_argument("--schedules", type=int, default=1000, help="distinct ones, with zones")
+    parser.add_argument("--tls", action="store_true", help="for Tickwell alone")
+    parser.add_argument("--against", nargs="*", default=[], choices=peers.PEERS)
+    options = parser.parse_args()
+
+    p99s = defaultdict(list)
+    with tempfile.TemporaryDirectory() as folder:
+        certificate, env = _private_ca(Path(folder)) if options.tls else (None, {})
+        for _, name in itertools.product(range(options.rounds), ["tickwell", *options.against]):
+            with Sink(certificate if name == "tickwell" else None) as sink:
+                if name == "tickwell":
+                    herd = tickwell(options, sink, env)
+                else:
+                    herd = peers.run(name, options.runs, sink)
+            say(f"{name}: {herd}; {options.runs - len(herd.delays)} lost")
+            p99s[name].append(herd.percentile(99))
+    for name, figures in p99s.items():
+        each = ", ".join(f"{figure:.2f}" for figure in figures)
+        say(f"{name}: median p99 {statistics.median(figures):.2f} s ({each})")
+
+
+if __name__ == "__main__":
+    main()
