@@ -1,0 +1,32 @@
+"""The API and the console as one ASGI application."""
+
+from functools import cache
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from tickwell.api import events, health, jobs, runs, schedules, secrets, teams
+from tickwell.api.gate import Gate
+from tickwell.api.openapi import describe
+from tickwell.api.problems import handle_errors
+from tickwell.service.context import Context
+
+_RESOURCES = (jobs, runs, schedules, teams, secrets, events, health)
+
+
+def create_app(context: Context) -> FastAPI:
+    app = FastAPI(
+        title="Tickwell",
+        version=version("tickwell"),
+        description="Cron as a shared service. Times are RFC 3339, and errors are RFC 9457.",
+        # One flat list is matched in a single pass; included routers take three.
+        routes=[route for resource in _RESOURCES for route in resource.router.routes],
+        # The console has a reference page that loads nothing from elsewhere.
+        docs_url=None,
+        redoc_url=None,
+    )
+    app.state.context = context
+    app.openapi = cache(lambda: describe(app))  # type: ignore[method-assign]
+    app.add_middleware(Gate, context=context)
+    handle_errors(app)
+    return app

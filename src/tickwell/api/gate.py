@@ -1,0 +1,110 @@
+"""What a request to the API must pass before it is routed: token, rate, size and speed.
+
+The token comes first, so that a stranger cannot make us read a body.
+"""
+
+import asyncio
+import time
+
+from fastapi import Response
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from tickwell.api.problems import problem, refusal
+from tickwell.api.rate_limit import RateLimit
+from tickwell.model.errors import TickwellError
+from tickwell.service.authentication import authenticate
+from tickwell.service.caller import Caller, Unauthenticated
+from tickwell.service.context import Context
+
+MAX_BODY_MB, MAX_BATCH_MB = 1, 16
+BODY_TIMEOUT_S = 30
+
+_BATCH_PATHS = ("/v1/jobs:batchCreate", "/v1/jobs:apply")
+_JSON = (b"content-type", b"application/json")
+_CLOSE = {"Connection": "close"}
+
+
+def needs_token(path: str) -> bool:
+    return path.startswith(("/v1/", "/metrics"))
+
+
+class _Turned(Exception):
+    def __init__(self, answer: Response) -> None:
+        self.answer = answer
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, context: Context) -> None:
+        self._app = app
+        self._context = context
+        self._rate = RateLimit(context.settings.rate_limit)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        headers = dict(scope["headers"])
+        try:
+            if needs_token(scope["path"]):
+                scope["caller"] = await self._admit(headers)
+                # Every body is JSON, whatever `curl -d` calls it.
+                scope["headers"] = [_JSON, *scope["headers"]]
+            if b"content-length" in headers or b"transfer-encoding" in headers:
+                receive = _replaying(await _read_body(scope["path"], headers, receive), receive)
+        except TickwellError as error:
+            return await refusal(error)(scope, receive, send)
+        except _Turned as turned:
+            return await turned.answer(scope, receive, send)
+        except ClientDisconnect:
+            return None
+        return await self._app(scope, receive, send)
+
+    async def _admit(self, headers: dict[bytes, bytes]) -> Caller:
+        scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
+        if scheme.lower() != b"bearer" or not token.strip():
+            raise Unauthenticated("send your token in the header Authorization: Bearer TOKEN")
+        caller = await authenticate(
+            self._context,
+            token.strip().decode(errors="replace"),
+            headers.get(b"tickwell-team", b"").decode(errors="replace"),
+        )
+        if not self._rate.admits(caller.token_id, time.monotonic()):
+            detail = (
+                f"a token may make {self._rate.per_second:,} requests a second "
+                "(TICKWELL_RATE_LIMIT); slow down, or create jobs in batches"
+            )
+            raise _Turned(problem(429, detail, headers={"Retry-After": "1"}))
+        return caller
+
+
+async def _read_body(path: str, headers: dict[bytes, bytes], receive: Receive) -> bytes:
+    limit_mb = MAX_BATCH_MB if path in _BATCH_PATHS else MAX_BODY_MB
+    declared = headers.get(b"content-length", b"")
+    _check_size(int(declared) if declared.isdigit() else 0, limit_mb)
+    chunks, size = [], 0
+    try:
+        async with asyncio.timeout(BODY_TIMEOUT_S):
+            while (message := await receive())["type"] == "http.request":
+                chunks.append(message.get("body", b""))
+                size += len(chunks[-1])
+                _check_size(size, limit_mb)
+                if not message.get("more_body"):
+                    return b"".join(chunks)
+    except TimeoutError:
+        detail = f"the body must arrive within {BODY_TIMEOUT_S} s; send less at a time"
+        raise _Turned(problem(408, detail, headers=_CLOSE)) from None
+    raise ClientDisconnect
+
+
+def _check_size(size: int, limit_mb: int) -> None:
+    if size > limit_mb * 1024 * 1024:
+        raise _Turned(problem(413, f"the request is too large: the limit is {limit_mb} MB"))
+
+
+def _replaying(body: bytes, receive: Receive) -> Receive:
+    unread: list[Message] = [{"type": "http.request", "body": body, "more_body": False}]
+
+    async def replay() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return replay

@@ -1,0 +1,36 @@
+"""The probes of a load balancer or an orchestrator. They need no token."""
+
+from typing import Literal
+
+from fastapi import APIRouter
+from pydantic import BaseModel
+
+from tickwell.api.dependencies import AppContext
+from tickwell.model.errors import Unavailable
+from tickwell.store.database import read_clock
+
+router = APIRouter(tags=["Health"])
+
+_PATIENCE_S = 3
+
+
+class Health(BaseModel):
+    status: Literal["ok"]
+
+
+@router.get("/healthz")
+async def check_health() -> Health:
+    """The process is serving, whatever the state of the database."""
+    return Health(status="ok")
+
+
+@router.get("/readyz")
+async def check_readiness(context: AppContext) -> Health:
+    """The home database answers. Another shard's outage leaves most requests working."""
+    try:
+        async with context.cluster.home.connection(_PATIENCE_S) as connection:
+            await read_clock(connection)
+    except Unavailable:
+        # The cause may name hosts, and anybody can ask.
+        raise Unavailable("the database is not available") from None
+    return Health(status="ok")

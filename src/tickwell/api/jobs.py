@@ -1,0 +1,156 @@
+"""The routes of jobs."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Body, Path, Query, Response
+from pydantic import BaseModel, Field
+
+from tickwell.api.dependencies import AppContext, Editor, IfMatch, KeyHeader, Reader
+from tickwell.model.spec import JobName, JobSpec
+from tickwell.model.values import CLOSED
+from tickwell.service import apply, audits, creation, job_control, jobs
+from tickwell.service.batches import JobBatch
+from tickwell.service.paging import Period
+from tickwell.service.views import JobView
+
+router = APIRouter(prefix="/v1/jobs", tags=["Jobs"])
+
+_BY_NAME = "/by-name/{name:path}"
+
+
+class CreatedJobs(BaseModel):
+    jobs: list[JobView]
+
+
+class Resumption(BaseModel):
+    model_config = CLOSED
+
+    catch_up: Literal["skip", "once", "all"] | None = Field(
+        default=None, description="Which ticks of this pause run; by default as the job says."
+    )
+
+
+def _with_etag(job: JobView, status: int = 200) -> Response:
+    headers = {"ETag": f'"{job.version}"'}
+    if status == 201:
+        headers["Location"] = f"/v1/jobs/{job.job_id}"
+    return Response(job.model_dump_json(), status, headers, "application/json")
+
+
+@router.post("", status_code=201, response_model=JobView)
+async def create_job(
+    context: AppContext, caller: Editor, spec: JobSpec, key: KeyHeader = None
+) -> Response:
+    """Create a job that runs on a schedule, or once."""
+    return _with_etag(await creation.create_job(context, caller, spec, key), 201)
+
+
+@router.post(":batchCreate", status_code=201)
+async def create_jobs(
+    context: AppContext, caller: Editor, batch: JobBatch, key: KeyHeader = None
+) -> CreatedJobs:
+    """Create up to 1,000 jobs. One that is invalid, or whose name is taken, refuses all."""
+    return CreatedJobs(jobs=await creation.create_jobs(context, caller, batch.jobs, key))
+
+
+@router.post(":apply")
+async def apply_jobs(
+    context: AppContext, caller: Editor, application: apply.Application
+) -> apply.Applied:
+    """Create or replace up to 1,000 jobs by name, and say what changed."""
+    return await apply.apply_jobs(context, caller, application)
+
+
+@router.get("")
+async def list_jobs(
+    context: AppContext, caller: Reader, wanted: Annotated[jobs.JobFilter, Query()]
+) -> jobs.JobPage:
+    """The team's jobs, newest first; with `q`, by name."""
+    return await jobs.list_jobs(context, caller, wanted)
+
+
+@router.get(_BY_NAME, response_model=JobView)
+async def get_job_by_name(context: AppContext, caller: Reader, name: str) -> Response:
+    """A name may contain slashes and colons."""
+    return _with_etag(await jobs.get_job_by_name(context, caller, name))
+
+
+@router.put(
+    _BY_NAME,
+    response_model=JobView,
+    response_description="Replaced, or the same already",
+    responses={201: {"model": JobView, "description": "Created"}},
+)
+async def put_job_by_name(
+    context: AppContext,
+    caller: Editor,
+    name: Annotated[JobName, Path()],
+    spec: JobSpec,
+    version: IfMatch,
+) -> Response:
+    """Create or replace the job. Omitted fields go back to their defaults, except `paused`."""
+    job, created = await job_control.put_job(context, caller, name, spec, version)
+    return _with_etag(job, 201 if created else 200)
+
+
+@router.delete(_BY_NAME, status_code=204)
+async def delete_job_by_name(
+    context: AppContext, caller: Editor, name: str, version: IfMatch
+) -> None:
+    """As deleting it by its id."""
+    job_id = await job_control.id_by_name(context, caller, name)
+    await job_control.delete_job(context, caller, job_id, version)
+
+
+@router.post("/{job_id}:pause", response_model=JobView)
+async def pause_job(context: AppContext, caller: Editor, job_id: str, version: IfMatch) -> Response:
+    """Running attempts finish, and nothing new starts. Pausing twice is harmless."""
+    return _with_etag(await job_control.pause_job(context, caller, job_id, version))
+
+
+@router.post("/{job_id}:resume", response_model=JobView)
+async def resume_job(
+    context: AppContext,
+    caller: Editor,
+    job_id: str,
+    version: IfMatch,
+    resumption: Resumption | None = None,
+) -> Response:
+    """The ticks of the pause run or are recorded as skipped, as `catch_up` says."""
+    catch_up = resumption.catch_up if resumption else None
+    return _with_etag(await job_control.resume_job(context, caller, job_id, catch_up, version))
+
+
+@router.get("/{job_id}:audit")
+async def audit_job(
+    context: AppContext, caller: Reader, job_id: str, period: Annotated[Period, Query()]
+) -> audits.AuditView:
+    """Recompute the ticks of a period, by default the last day, and check each one's record."""
+    return await audits.audit_job(context, caller, job_id, period)
+
+
+@router.get("/{job_id}", response_model=JobView)
+async def get_job(context: AppContext, caller: Reader, job_id: str) -> Response:
+    """The job with its last run. The ETag header is for If-Match."""
+    return _with_etag(await jobs.get_job(context, caller, job_id))
+
+
+@router.patch("/{job_id}", response_model=JobView)
+async def edit_job(
+    context: AppContext,
+    caller: Editor,
+    job_id: str,
+    fields: Annotated[dict[str, Any], Body(examples=[{"schedule": "*/10 * * * *"}])],
+    version: IfMatch,
+) -> Response:
+    """Change any fields of a create but the name. Null puts a field back to its default.
+
+    An edit counts from now. `schedule` and `run_at` replace each other.
+    """
+    return _with_etag(await job_control.patch_job(context, caller, job_id, fields, version))
+
+
+@router.delete("/{job_id}", status_code=204)
+async def delete_job(context: AppContext, caller: Editor, job_id: str, version: IfMatch) -> None:
+    """Cancels its unfinished runs and frees its name. Its history stays."""
+    await job_control.delete_job(context, caller, job_id, version)

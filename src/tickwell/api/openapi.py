@@ -1,0 +1,67 @@
+"""The OpenAPI document, with what the gate and the error handlers add to every route."""
+
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.openapi.utils import get_openapi
+
+from tickwell.api.gate import needs_token
+from tickwell.api.problems import MEDIA_TYPE, ProblemDetails
+
+_SCHEMAS = "#/components/schemas/"
+_TEAM_HEADER = {
+    "name": "Tickwell-Team",
+    "in": "header",
+    "description": "The team in which the admin token acts; by default `default`.",
+    "schema": {"type": "string"},
+}
+_ANY_REQUEST = {
+    401: "No token, or an unknown one",
+    403: "The token's role or the team's settings do not allow it",
+    404: "There is no such thing in the caller's team",
+    422: "Invalid input",
+    429: "Past the token's rate or the team's quota",
+    503: "A database is away; repeat after Retry-After",
+}
+_A_WRITE = {409: "It does not fit the present state"}
+_A_BODY = {408: "The body came too slowly", 413: "The body is too large"}
+_IF_MATCH = {412: "The job has changed"}
+
+
+def describe(app: FastAPI) -> dict[str, Any]:
+    document = get_openapi(
+        title=app.title, version=app.version, description=app.description, routes=app.routes
+    )
+    components = document["components"]
+    components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    problem = ProblemDetails.model_json_schema(ref_template=_SCHEMAS + "{model}")
+    components["schemas"] |= problem.pop("$defs") | {"ProblemDetails": problem}
+    for unused in ("HTTPValidationError", "ValidationError"):
+        components["schemas"].pop(unused, None)
+
+    for path, operations in document["paths"].items():
+        for method, operation in operations.items():
+            if needs_token(path):
+                _add_gate(method, operation)
+    document["paths"]["/readyz"]["get"]["responses"] |= _problems({503: "Not ready"})
+    return document
+
+
+def _add_gate(method: str, operation: dict[str, Any]) -> None:
+    operation["security"] = [{"token": []}]
+    parameters = operation.setdefault("parameters", [])
+    parameters.append(_TEAM_HEADER)
+    operation["responses"] |= _problems(
+        _ANY_REQUEST
+        | (_A_WRITE if method != "get" else {})
+        | (_A_BODY if "requestBody" in operation else {})
+        | (_IF_MATCH if any(each["name"] == "If-Match" for each in parameters) else {})
+    )
+
+
+def _problems(descriptions: dict[int, str]) -> dict[str, Any]:
+    content = {MEDIA_TYPE: {"schema": {"$ref": _SCHEMAS + "ProblemDetails"}}}
+    return {
+        str(status): {"description": description, "content": content}
+        for status, description in sorted(descriptions.items())
+    }

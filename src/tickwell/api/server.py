@@ -1,0 +1,49 @@
+"""The API role."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterator
+
+import structlog
+import uvicorn
+
+from tickwell.api.app import create_app
+from tickwell.service.context import open_context
+from tickwell.settings import Settings
+
+log = structlog.get_logger()
+
+# Longer than a load balancer's usual 60 s, so that it never reuses a connection as we close it.
+_KEEP_ALIVE_S = 75
+_GRACE_S = 5
+
+
+class _Server(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals are the caller's."""
+        yield
+
+
+async def run_api(settings: Settings, stop: asyncio.Event, *, host: str, port: int) -> None:
+    async with open_context(settings) as context:
+        config = uvicorn.Config(
+            create_app(context),
+            host=host,
+            port=port,
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            timeout_keep_alive=_KEEP_ALIVE_S,
+            timeout_graceful_shutdown=_GRACE_S,
+        )
+        server = _Server(config)
+        stopping = asyncio.create_task(stop.wait())
+        stopping.add_done_callback(lambda _: setattr(server, "should_exit", True))
+        log.info("api started", host=host, port=port)
+        try:
+            await server.serve()
+        finally:
+            stopping.cancel()

@@ -1,0 +1,189 @@
+"""Making a team's named jobs match a list of definitions."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from tickwell.model.errors import Conflict, Invalid, NotFound
+from tickwell.model.ids import bucket_of, format_job_id
+from tickwell.model.job import Job, edited, new_job, retimed
+from tickwell.model.spec import JobName, JobSpec
+from tickwell.service.batches import JobBatch
+from tickwell.service.caller import Caller
+from tickwell.service.context import Context
+from tickwell.service.creation import batch_event, fill_orders, order_for
+from tickwell.service.job_control import check_change, over
+from tickwell.service.job_quota import over_limit
+from tickwell.service.refusals import BatchRefused, Refusals, check_allowed
+from tickwell.service.views import changes_between, next_run_of
+from tickwell.store import events, job_lists
+from tickwell.store.bulk_edits import edit_jobs
+from tickwell.store.database import Connection, read_clock
+from tickwell.store.gather import Buckets, gather
+from tickwell.store.job_lists import ShownJob
+from tickwell.store.span import Span, in_span
+
+_TRIES = 3
+# A locked job does not fire, so edits go in short transactions.
+_EDITS_AT_ONCE = 100
+
+
+class Application(JobBatch):
+    """Named jobs. Omitted fields go back to their defaults, except `paused`."""
+
+    set: JobName | None = Field(default=None, description="Marks the jobs, for a later prune.")
+    dry_run: bool = Field(default=False, strict=True, description="Only say what would change.")
+
+
+class AppliedJob(BaseModel):
+    name: str
+    job_id: str | None = Field(description="Null for a job that a dry run would create.")
+    action: Literal["created", "updated", "unchanged"]
+    changes: dict[str, tuple[Any, Any]] = Field(description="The old and new value, by field.")
+    next_run_at: datetime | None
+    previous_next_run_at: datetime | None = Field(description="As it was before.")
+
+
+class Applied(BaseModel):
+    jobs: list[AppliedJob]
+
+
+async def apply_jobs(context: Context, caller: Caller, wanted: Application) -> Applied:
+    """Checks every job before it changes any. Cut short by a fault, it is safe to repeat."""
+    caller.require_editor()
+    specs = _by_name(wanted.jobs)
+    done: dict[str, AppliedJob] = {}
+    for _ in range(_TRIES):
+        plan = await _plan(context, caller, specs, wanted.set)
+        if not wanted.dry_run:
+            try:
+                await _carry_out(context, caller, specs, wanted.set, plan, done)
+            except (NotFound, _Overtaken):
+                continue  # somebody created or deleted one of them since we looked
+        return Applied(jobs=[done.get(name, planned) for name, (planned, _) in plan.items()])
+    raise Conflict("others keep creating and deleting these jobs; try again")
+
+
+class _Overtaken(Exception):
+    pass
+
+
+_Plan = dict[str, tuple[AppliedJob, int]]
+
+
+def _by_name(specs: Sequence[JobSpec]) -> dict[str, JobSpec]:
+    named: dict[str, JobSpec] = {}
+    refusals = Refusals()
+    for index, spec in enumerate(specs):
+        with refusals.of(index):
+            if spec.name is None:
+                raise Invalid("is required: apply matches jobs by name", field="name")
+            if spec.name in named:
+                raise Invalid(f"{spec.name!r} is given twice: remove one", field="name")
+            named[spec.name] = spec
+    refusals.raise_any()
+    return named
+
+
+async def _plan(
+    context: Context, caller: Caller, specs: dict[str, JobSpec], set_name: str | None
+) -> _Plan:
+    team = caller.team
+    parts = await gather(context.cluster, _read_existing, team.team_id, list(specs))
+    existing = {shown.job.name: shown for part in parts for shown in part}
+    now = await context.cluster.home.run(read_clock)
+    plan, refusals, more_jobs = {}, Refusals(), 0
+    for index, (name, spec) in enumerate(specs.items()):
+        with refusals.of(index):
+            if shown := existing.get(name):
+                old, spec = shown.job, over(shown.job, spec)
+                check_change(team, old, spec)
+                new = edited(old, spec, now)
+                new.set_name = set_name or old.set_name
+                after = ShownJob(new) if retimed(old, new) else shown._replace(job=new)
+                plan[name] = (_outcome(shown, after), old.job_id)
+                more_jobs += bool(old.finished_at and new.next_run_at)
+            else:
+                check_allowed(team, spec)
+                new = new_job(0, team.team_id, team.name, spec, now, set_name)
+                plan[name] = (_outcome(None, ShownJob(new)), 0)
+                more_jobs += 1
+    refusals.raise_any()
+    if more_jobs and not await context.job_counts.has_room(team, more_jobs):
+        raise over_limit(team)
+    return plan
+
+
+async def _read_existing(
+    shard: Connection, buckets: Buckets, team_id: int, names: list[str]
+) -> list[ShownJob]:
+    found = await job_lists.read_named(shard, team_id, names)
+    if buckets is not None:
+        owned = set(buckets)
+        found = [job for job in found if bucket_of(job.job_id) in owned]
+    return await job_lists.with_open_runs(shard, found)
+
+
+async def _carry_out(
+    context: Context,
+    caller: Caller,
+    specs: dict[str, JobSpec],
+    set_name: str | None,
+    plan: _Plan,
+    done: dict[str, AppliedJob],
+) -> None:
+    team = caller.team
+    new = [name for name, (planned, _) in plan.items() if planned.action == "created"]
+    orders = [order_for(team, specs[name], None) for name in new]
+    try:
+        made = await fill_orders(context, team, orders, lambda m: batch_event(caller, m), set_name)
+    except BatchRefused as refused:
+        raise _Overtaken from refused
+    done |= {name: _outcome(None, ShownJob(job)) for name, job in zip(new, made, strict=True)}
+
+    changed = sorted(job_id for planned, job_id in plan.values() if planned.action == "updated")
+    for start in range(0, len(changed), _EDITS_AT_ONCE):
+        some = changed[start : start + _EDITS_AT_ONCE]
+        for each in await _edit(context, caller, specs, set_name, some):
+            each.previous_next_run_at = plan[each.name][0].previous_next_run_at
+            done[each.name] = each
+
+
+async def _edit(
+    context: Context,
+    caller: Caller,
+    specs: dict[str, JobSpec],
+    set_name: str | None,
+    job_ids: list[int],
+) -> list[AppliedJob]:
+    def revise(job: Job) -> JobSpec:
+        return over(job, specs[job.name or ""])
+
+    async def work(span: Span) -> list[AppliedJob]:
+        outcomes, updates = [], []
+        for shard, part in span.by_shard(job_ids, int):
+            pairs = await edit_jobs(shard, caller.team.team_id, part, revise, set_name)
+            shown = await job_lists.with_open_runs(shard, [new for _, new in pairs])
+            for (old, new), after in zip(pairs, shown, strict=True):
+                outcomes.append(_outcome(ShownJob(old), after))
+                if fields := list(outcomes[-1].changes):
+                    updates.append(caller.job_event("job.updated", new, fields=fields))
+        await events.record(span.home, *updates)
+        return outcomes
+
+    return await in_span(context.cluster, set(map(bucket_of, job_ids)), work)
+
+
+def _outcome(before: ShownJob | None, after: ShownJob) -> AppliedJob:
+    old, new = before.job if before else None, after.job
+    changes = changes_between(old, new) if old and old != new else {}
+    return AppliedJob(
+        name=new.name or "",
+        job_id=format_job_id(new.job_id) if new.job_id else None,
+        action="created" if old is None else "updated" if changes else "unchanged",
+        changes=changes,
+        next_run_at=next_run_of(after),
+        previous_next_run_at=next_run_of(before) if before else None,
+    )

@@ -1,0 +1,93 @@
+"""Refusals that name the field at fault, and in a batch the job."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from pydantic import ValidationError
+
+from tickwell.model.errors import Conflict, Forbidden, Invalid, TickwellError
+from tickwell.model.problems import Problem, problems
+from tickwell.model.spec import JobSpec
+from tickwell.model.team import Team
+
+MAX_PROBLEMS = 50
+
+
+class InvalidFields(Invalid):
+    def __init__(self, found: list[Problem]) -> None:
+        super().__init__("; ".join(map(str, found)), field=found[0].field or None)
+        self.problems = found
+
+
+class NotAllowed(Forbidden):
+    """The team's settings rule out the value of one of a job's fields."""
+
+    def __init__(self, message: str, *, field: str) -> None:
+        super().__init__(message)
+        self.field = field
+
+
+class NameTaken(Conflict):
+    field = "name"
+
+    def __init__(self, name: str | None) -> None:
+        super().__init__(
+            f"a job named {name!r} exists already: choose another name, or edit that job"
+        )
+
+
+class BatchRefused(TickwellError):
+    """Nothing was changed. `errors` has the cause for each job at fault, by its index."""
+
+    def __init__(self, errors: Mapping[int, TickwellError]) -> None:
+        self.errors = dict(sorted(errors.items()))
+        self.first = next(iter(self.errors.values()))
+        self.problems = [
+            Problem(f"jobs.{index}.{field_of(error)}".rstrip("."), str(error))
+            for index, error in self.errors.items()
+        ]
+        super().__init__("; ".join(map(str, self.problems)))
+
+
+class Refusals:
+    """Collects what is wrong with each job, so that one answer names it all."""
+
+    def __init__(self) -> None:
+        self.errors: dict[int, TickwellError] = {}
+
+    @contextmanager
+    def of(self, index: int) -> Iterator[None]:
+        try:
+            yield
+        except (Invalid, NotAllowed) as error:
+            self.errors[index] = error
+
+    def raise_any(self) -> None:
+        if self.errors:
+            raise BatchRefused(self.errors)
+
+
+def field_of(error: TickwellError) -> str:
+    return getattr(error, "field", None) or ""
+
+
+def checked_spec(fields: Mapping[str, Any]) -> JobSpec:
+    try:
+        return JobSpec.model_validate(fields)
+    except ValidationError as error:
+        raise InvalidFields(problems(error.errors(include_url=False)[:MAX_PROBLEMS])) from None
+
+
+def check_allowed(team: Team, spec: JobSpec) -> None:
+    if spec.pool not in team.allowed_pools:
+        raise NotAllowed(
+            f"the team {team.name} may not use the pool {spec.pool}: its allowed_pools are "
+            f"{', '.join(team.allowed_pools) or 'none'}, and the admin can add to them",
+            field="pool",
+        )
+    if spec.target.type == "command" and not team.allow_commands:
+        raise NotAllowed(
+            f"the team {team.name} may not run commands: ask the admin to set allow_commands",
+            field="target",
+        )

@@ -1,0 +1,187 @@
+"""Jobs, runs and attempts as their owners see them."""
+
+import json
+from datetime import datetime
+from functools import lru_cache
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, SkipValidation
+
+from tickwell.model.ids import format_job_id, format_run_id
+from tickwell.model.job import Job
+from tickwell.model.run import Outcome, RunState, Trigger, WaitingFor
+from tickwell.model.schedule import Schedule
+from tickwell.model.waiting import Obstacles, waiting_for
+from tickwell.store.job_lists import JobState, ShownJob
+from tickwell.store.run_lists import RunRow
+
+JobId = Annotated[str, Field(examples=["job_1a2b3c4d5e6f7081"])]
+Seconds = int | float
+
+
+class AttemptView(BaseModel):
+    """One try at a run."""
+
+    attempt: int
+    outcome: Outcome | None = Field(description="Null while it is running.")
+    started_at: datetime
+    finished_at: datetime | None
+    worker_id: str
+    fence_token: int
+    http_status: int | None
+    exit_code: int | None
+    oom_killed: bool
+    error: str | None
+    log_url: str
+
+
+class RunView(BaseModel):
+    """A run, or the record of a stretch of ticks that were skipped."""
+
+    run_id: str = Field(examples=["run_1a2b3c4d5e6f7081_06ba5c2e8f4400"])
+    job_id: JobId
+    job_name: str | None
+    due_at: datetime
+    trigger: Trigger
+    state: RunState
+    waiting_for: WaitingFor | None = Field(description="What keeps a queued run from starting.")
+    ready_at: datetime | None = Field(description="When a queued run may start.")
+    attempt: int = Field(description="The latest attempt; 0 if the run ended before its first.")
+    fence_token: int | None
+    worker_id: str | None
+    lease_until: datetime | None
+    started_at: datetime | None = Field(description="Of the first attempt.")
+    finished_at: datetime | None
+    http_status: int | None = Field(description="Of the latest attempt that has ended.")
+    exit_code: int | None = Field(description="Of the latest attempt that has ended.")
+    reason: str | None = Field(description="Why it was skipped or cancelled, or what failed.")
+    skipped_until: datetime | None = Field(description="The last tick of a skipped stretch.")
+    skipped_count: int | None = Field(description="Its ticks; null past 10,000.")
+    log_url: str | None = Field(description="A path of this API; null until an attempt starts.")
+
+
+class RunDetail(RunView):
+    """A run with its attempts, oldest first."""
+
+    attempts: list[AttemptView]
+
+
+class JobView(BaseModel):
+    """A job: the fields of a create with their defaults filled in, and how it stands."""
+
+    job_id: JobId
+    team: str
+    name: str | None
+    description: str | None
+    state: JobState = Field(description="Finished: no tick is left, and the last run has ended.")
+    next_run_at: datetime | None = Field(description="Null when paused, or with no tick left.")
+    schedule: str | None
+    schedule_description: str | None = Field(description="The schedule in words.")
+    run_at: datetime | None
+    tz: str
+    start_at: datetime | None
+    end_at: datetime | None
+    paused: bool
+    target: SkipValidation[dict[str, Any]] = Field(description="As in a create, with its `type`.")
+    args: Any
+    timeout_s: Seconds
+    max_retries: int
+    retry_backoff_s: Seconds
+    priority: int
+    overlap: Literal["allow", "skip", "queue", "replace"]
+    catch_up: Literal["skip", "once", "all"]
+    grace_s: Seconds
+    expires_after_s: Seconds | None
+    jitter_s: Seconds
+    pool: str
+    set: str | None = Field(description="The set under which it was last applied.")
+    last_run: RunView | None = Field(description="The latest run that has come due.")
+    version: int = Field(description="Rises with each change. In quotes, it is the ETag.")
+    created_at: datetime
+    updated_at: datetime
+
+
+def job_view(shown: ShownJob, team: str) -> JobView:
+    job = shown.job
+    return JobView.model_validate(
+        definition_of(job)
+        | {
+            "job_id": format_job_id(job.job_id),
+            "team": team,
+            "state": _state_of(shown),
+            "next_run_at": next_run_of(shown),
+            "schedule_description": job.schedule and _in_words(job.parsed()),
+            "set": job.set_name,
+            "last_run": shown.last_run and _run_fields(shown.last_run),
+            "version": job.version,
+            "created_at": job.created_at,
+            "updated_at": job.updated_at,
+        }
+    )
+
+
+def definition_of(job: Job) -> dict[str, Any]:
+    """With whole seconds as they were typed: 300, not 300.0."""
+    fields = job.definition()
+    for name in ("timeout_s", "retry_backoff_s", "grace_s", "expires_after_s", "jitter_s"):
+        if fields[name] is not None and fields[name] % 1 == 0:
+            fields[name] = int(fields[name])
+    return fields
+
+
+def changes_between(old: Job, new: Job) -> dict[str, tuple[Any, Any]]:
+    before = definition_of(old) | {"set": old.set_name}
+    after = definition_of(new) | {"set": new.set_name}
+    return {
+        name: (was, after[name]) for name, was in before.items() if not same_json(was, after[name])
+    }
+
+
+def next_run_of(shown: ShownJob) -> datetime | None:
+    return None if shown.job.paused else shown.made_ahead or shown.job.next_run_at
+
+
+def run_view(row: RunRow) -> RunView:
+    return RunView.model_validate(_run_fields(row))
+
+
+def run_detail(row: RunRow, attempts: list[RunRow]) -> RunDetail:
+    fields = _run_fields(row)
+    fields["attempts"] = [
+        {**each, "log_url": f"{fields['log_url']}?attempt={each['attempt']}"} for each in attempts
+    ]
+    return RunDetail.model_validate(fields)
+
+
+def _run_fields(row: RunRow) -> dict[str, Any]:
+    run_id = format_run_id(row["job_id"], row["due_at"])
+    fields = dict(row.items()) | {
+        "run_id": run_id,
+        "job_id": format_job_id(row["job_id"]),
+        "log_url": f"/v1/runs/{run_id}/logs" if row["attempt"] else None,
+    }
+    if row["state"] != "queued":
+        return fields | {"waiting_for": None, "ready_at": None}
+    obstacles = Obstacles._make(bool(row[name]) for name in Obstacles._fields)
+    return fields | {"waiting_for": waiting_for(obstacles), "attempt": max(row["attempt"], 1)}
+
+
+def _state_of(shown: ShownJob) -> JobState:
+    job = shown.job
+    if job.finished_at or not (job.next_run_at or shown.has_open_run):
+        return "finished"
+    return "paused" if job.paused else "active"
+
+
+def same_json(old: Any, new: Any) -> bool:
+    """Whatever the order of keys. To Python true equals 1, but not to JSON."""
+    if old != new:
+        return False
+    if isinstance(old, dict | list):
+        return json.dumps(old, sort_keys=True) == json.dumps(new, sort_keys=True)
+    return type(old) is type(new)
+
+
+@lru_cache(maxsize=4096)
+def _in_words(schedule: Schedule) -> str:
+    return schedule.describe()

@@ -1,0 +1,130 @@
+"""Finding jobs, with what their runs add to the picture."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from tickwell.model.errors import NotFound
+from tickwell.model.ids import format_job_id
+from tickwell.model.job import Job
+from tickwell.store.database import Connection
+from tickwell.store.gather import Buckets, within
+from tickwell.store.jobs import JOB_COLUMNS, read_job
+from tickwell.store.run_lists import RunRow, read_last_runs
+
+JobState = Literal["active", "paused", "finished"]
+
+
+class ShownJob(NamedTuple):
+    job: Job
+    has_open_run: bool = False
+    made_ahead: datetime | None = None
+    """The first tick that already has its run, but is not due yet."""
+    last_run: RunRow | None = None
+
+
+class JobQuery(NamedTuple):
+    team_id: int
+    name: str | None
+    prefix: str | None
+    set_name: str | None
+    state: JobState | None
+    past: int | str | None
+    """The last job of the page before: its name when searching by prefix, else its id."""
+    limit: int
+
+
+_HAS_OPEN_RUN = "(SELECT true FROM tickwell.queue WHERE job_id = job.job_id LIMIT 1) IS NOT NULL"
+_GOES_ON = f"(next_run_at IS NOT NULL OR {_HAS_OPEN_RUN})"
+
+# Each state as the stretches of an index that hold it. finished_at is set a moment late.
+_UNMARKED, _MARKED = "(finished_at IS NULL) = true", "(finished_at IS NULL) = false"
+_STRETCHES: dict[JobState | None, list[str]] = {
+    None: [_UNMARKED, _MARKED],
+    "active": [f"{_UNMARKED} AND NOT paused AND {_GOES_ON}"],
+    "paused": [f"{_UNMARKED} AND paused AND {_GOES_ON}"],
+    "finished": [_MARKED, f"finished_at IS NULL AND next_run_at IS NULL AND NOT {_HAS_OPEN_RUN}"],
+}
+
+
+async def list_jobs(connection: Connection, buckets: Buckets, query: JobQuery) -> list[ShownJob]:
+    """This shard's part of a page: by name when searching by prefix, else newest first."""
+    stretches = _STRETCHES[query.state]
+    if query.prefix is None:
+        order, onward = "job_id DESC", "$3::text IS NULL AND ($5::bigint IS NULL OR job_id < $5)"
+    else:
+        order = "name"
+        onward = "name >= $3 AND name <= $3 || chr(1114111) AND ($5::text IS NULL OR name > $5)"
+    if query.prefix is not None or query.name or query.set_name:
+        # Another index leads, and two passes over it would gain nothing.
+        stretches = [" OR ".join(stretches)]
+    parts = " UNION ALL ".join(
+        f"""
+        (SELECT {JOB_COLUMNS} FROM tickwell.jobs AS job
+         WHERE team_id = $1 AND deleted_at IS NULL AND ({stretch}) AND {onward}
+           AND ($2::text IS NULL OR name = $2) AND ($4::text IS NULL OR set_name = $4)
+           AND {within("$7")}
+         ORDER BY {order} LIMIT $6)
+        """
+        for stretch in stretches
+    )
+    rows = await connection.fetch(
+        f"SELECT * FROM ({parts}) AS job ORDER BY {order} LIMIT $6",
+        *(query.team_id, query.name, query.prefix, query.set_name, query.past, query.limit),
+        buckets,
+    )
+    return await show_jobs(connection, [Job(*row) for row in rows])
+
+
+async def show_job(connection: Connection, team_id: int, job_id: int) -> ShownJob:
+    job = await read_job(connection, team_id, job_id)
+    if job.deleted_at:
+        raise NotFound(f"the job {format_job_id(job_id)} has been deleted")
+    return (await show_jobs(connection, [job]))[0]
+
+
+async def show_jobs(connection: Connection, jobs: Sequence[Job]) -> list[ShownJob]:
+    last_runs = await read_last_runs(connection, jobs)
+    return [
+        shown._replace(last_run=last_runs.get(shown.job.job_id))
+        for shown in await with_open_runs(connection, jobs)
+    ]
+
+
+async def with_open_runs(connection: Connection, jobs: Sequence[Job]) -> list[ShownJob]:
+    rows = await connection.fetch(
+        f"""
+        SELECT {_HAS_OPEN_RUN},
+               (SELECT due_at FROM tickwell.queue
+                WHERE job_id = job.job_id AND due_at > tickwell.now() AND trigger = 'schedule'
+                ORDER BY due_at LIMIT 1)
+        FROM unnest($1::bigint[]) WITH ORDINALITY AS job (job_id, place)
+        ORDER BY place
+        """,
+        [job.job_id for job in jobs],
+    )
+    return [ShownJob(job, *row) for job, row in zip(jobs, rows, strict=True)]
+
+
+async def read_named(connection: Connection, team_id: int, names: Collection[str]) -> list[Job]:
+    rows = await connection.fetch(
+        f"""
+        SELECT job.* FROM unnest($2::text[]) AS wanted CROSS JOIN LATERAL (
+            SELECT {JOB_COLUMNS} FROM tickwell.jobs
+            WHERE team_id = $1 AND name = wanted AND deleted_at IS NULL LIMIT 1
+        ) AS job
+        """,
+        team_id,
+        list(names),
+    )
+    return [Job(*row) for row in rows]
+
+
+async def read_creation_times(
+    connection: Connection, job_ids: Collection[int]
+) -> dict[int, datetime]:
+    """Of those that exist, deleted or not."""
+    rows = await connection.fetch(
+        "SELECT job_id, created_at FROM tickwell.jobs WHERE job_id = ANY($1)", list(job_ids)
+    )
+    return {row["job_id"]: row["created_at"] for row in rows}

@@ -1,0 +1,68 @@
+"""The API in this process, with clients for the admin and for teams."""
+
+from contextlib import AsyncExitStack, asynccontextmanager
+
+import httpx
+
+from tickwell.api.app import create_app
+from tickwell.service.context import open_context
+
+
+class Api:
+    def __init__(self, context, stack):
+        self.context = context
+        self.app = create_app(context)
+        self._stack = stack
+        self.anonymous = self.with_token(None)
+        self.admin = self.with_token(context.settings.required("admin_token"))
+
+    def with_token(self, token):
+        """An httpx.AsyncClient, with the token as its `.token`."""
+        client = httpx.AsyncClient(
+            transport=httpx.ASGITransport(self.app),
+            base_url="http://tickwell.test",
+            headers={"Authorization": f"Bearer {token}"} if token else {},
+        )
+        client.token = token
+        self._stack.push_async_callback(client.aclose)
+        return client
+
+    async def client(self, team, role="editor", name=None):
+        """A client with a new token of a team that exists."""
+        issued = await self.admin.post(
+            f"/v1/teams/{team}/tokens", json={"role": role, "name": name}
+        )
+        return self.with_token(ok(issued, 201)["token"])
+
+    async def team(self, name, **settings):
+        """Make a team, and return an editor's client."""
+        ok(await self.admin.post("/v1/teams", json={"name": name, **settings}), 201)
+        return await self.client(name)
+
+
+@asynccontextmanager
+async def open_api(settings):
+    async with open_context(settings) as context, AsyncExitStack() as stack:
+        yield Api(context, stack)
+
+
+def ok(response, status=200):
+    """The answer's JSON, once its status is known to be the expected one."""
+    assert response.status_code == status, f"{response.status_code}: {response.text}"
+    return response.json() if response.content else None
+
+
+def refused(response, status):
+    """The detail of a problem with that status."""
+    assert response.headers.get("content-type") == "application/problem+json", response.text
+    return ok(response, status)["detail"]
+
+
+def job(**fields):
+    """The body of a create: an hourly callback, unless told otherwise."""
+    timing = {} if "run_at" in fields else {"schedule": "0 * * * *"}
+    return {"target": "http://127.0.0.1:9/hook"} | timing | fields
+
+
+async def create(client, **fields):
+    return ok(await client.post("/v1/jobs", json=job(**fields)), 201)
