@@ -4,12 +4,13 @@ import time
 
 import structlog
 
-from tickwell.store import queue, results, slots
+from tickwell.store import queue, results, slots, stalls
 from tickwell.store.database import Database
 
 log = structlog.get_logger()
 
 REAP_EVERY_S = 1
+STALLS_EVERY_S = 2
 
 _OUTAGE_S = 3 * REAP_EVERY_S
 
@@ -43,3 +44,8 @@ class Reaper:
         await self._shard.transact(slots.recount_running)
         while restored := await self._shard.transact(queue.restore_lost_rows):
             log.warning("open runs had no queue row", runs=restored, shard=self._shard.name)
+
+    async def end_stalls(self) -> None:
+        """Free the rows that a frozen or cut-off process has locked."""
+        if ended := await self._shard.run(stalls.end_stalled_transactions):
+            log.warning("ended stalled transactions", count=ended, shard=self._shard.name)

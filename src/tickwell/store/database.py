@@ -2,81 +2,56 @@
 
 import asyncio
 import random
-import re
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 import asyncpg
 
 from tickwell.model.errors import Misconfigured, Unavailable
-
-if TYPE_CHECKING:
-    Connection: TypeAlias = asyncpg.Connection[asyncpg.Record]
-else:
-    Connection = asyncpg.Connection
+from tickwell.store.hosts import CONNECT_TIMEOUT_S, SERVER_AWAY, Hosts
+from tickwell.store.hosts import Connection as Connection
 
 T = TypeVar("T")
 
 TIMEOUT_S = 10
 """How long one use of a connection may take. A frozen server shows in no other way."""
 
-_CONNECT_TIMEOUT_S = 3
+STALL_S = 5
+"""How long a process that freezes inside a transaction keeps its locks."""
+
 _DEADLOCK_TRIES = 5
+_SUSPECT_AFTER_S = 1
 
-# A process that freezes inside a transaction must not keep its locks.
-_BEGIN = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'"
-
-# The queue is empty when its statistics are taken and full at midnight. These settings keep the
-# planner on the indexes whatever it believes. A pooler refuses them; there they are the role's.
-_SESSION_SETTINGS = {
-    "application_name": "tickwell",
-    "jit": "off",
-    "enable_seqscan": "off",
-    "enable_bitmapscan": "off",
-    "plan_cache_mode": "force_custom_plan",
-}
-
-_SERVER_AWAY = (
-    OSError,
-    asyncpg.PostgresConnectionError,
-    asyncpg.OperatorInterventionError,
-    asyncpg.InsufficientResourcesError,
-    asyncpg.ReadOnlySQLTransactionError,
-    asyncpg.IdleInTransactionSessionTimeoutError,
-    asyncpg.InternalClientError,
-)
-_REFUSED = (
-    asyncpg.InvalidAuthorizationSpecificationError,
-    asyncpg.InvalidCatalogNameError,
-    asyncpg.InsufficientPrivilegeError,
-)
-_URL = re.compile(r"(postgres(?:ql)?://(?:[^/?]*@)?)([^/?]*)(.*)", re.DOTALL)
+_BEGIN = f"BEGIN; SET LOCAL idle_in_transaction_session_timeout = '{STALL_S}s'"
 
 
 class Database:
     def __init__(self, url: str, name: str = "home") -> None:
-        if not (parts := _URL.fullmatch(url)):
-            raise Misconfigured("a database URL looks like postgresql://user:password@host/name")
         self.name = name
         self.url = url
-        # One URL for each host, so that a frozen one cannot use up the others' time.
-        self._host_urls = [parts[1] + host + parts[3] for host in parts[2].split(",")]
-        self._behind_pooler: bool | None = None
+        self._hosts = Hosts(url, name)
         self._pool = asyncpg.create_pool(
-            min_size=0, max_size=10, connect=self._connect, reset=_keep_as_is
+            min_size=0, max_size=10, connect=self._hosts.connect, reset=_keep_as_is
         )
+        self._in_use_since: dict[object, float] = {}
+        self._watch: asyncio.Task[None] | None = None
 
     async def __aenter__(self) -> Self:
         """Connects to nothing yet."""
         await self._pool
+        if self._hosts.several:
+            self._watch = asyncio.create_task(self._watch_for_failover())
         return self
 
     async def __aexit__(self, *_: object) -> None:
         self.close()
 
     def close(self) -> None:
+        if self._watch:
+            self._watch.cancel()
         self._pool.terminate()
 
     @asynccontextmanager
@@ -85,9 +60,10 @@ class Database:
         try:
             async with asyncio.timeout(timeout_s):
                 proxy = await self._pool.acquire()
+                self._in_use_since[proxy] = time.monotonic()
                 try:
                     yield cast(Connection, proxy)
-                except (asyncio.CancelledError, *_SERVER_AWAY):
+                except (asyncio.CancelledError, *SERVER_AWAY):
                     # Giving it back would wait for a server that may never answer.
                     if not _is_gone(proxy):
                         proxy.terminate()
@@ -97,8 +73,9 @@ class Database:
                         raise ConnectionError("the connection was closed") from error
                     raise
                 finally:
-                    await self._pool.release(proxy)
-        except _SERVER_AWAY as error:
+                    del self._in_use_since[proxy]
+                    await self._pool.release(proxy, timeout=CONNECT_TIMEOUT_S)
+        except SERVER_AWAY as error:
             await self._pool.expire_connections()
             cause = str(error) or "no answer in time"
             raise Unavailable(f"the database {self.name!r} is not available: {cause}") from error
@@ -122,36 +99,14 @@ class Database:
 
         return await self.run(wrapped)
 
-    async def _connect(self, *_: Any, **__: Any) -> Connection:
-        problem: Exception | None = None
-        for url in list(self._host_urls):
-            try:
-                return await self._connect_to(url)
-            except _REFUSED as error:
-                raise Misconfigured(f"the database {self.name!r} refused us: {error}") from None
-            except (*_SERVER_AWAY, asyncpg.TargetServerAttributeNotMatched) as error:
-                problem = error
-                self._host_urls.remove(url)
-                self._host_urls.append(url)
-            except ValueError:
-                # The library's message may quote the password.
-                raise Misconfigured(f"the URL of the database {self.name!r} is wrong") from None
-        raise ConnectionError(str(problem) or "no answer in time")
-
-    async def _connect_to(self, url: str) -> Connection:
-        options: dict[str, Any] = {"timeout": _CONNECT_TIMEOUT_S}
-        if len(self._host_urls) > 1:
-            options["target_session_attrs"] = "read-write"
-        if self._behind_pooler is not False:
-            connection: Connection = await asyncpg.connect(url, statement_cache_size=0, **options)
-            # A pooler makes up the process id that it tells its clients.
-            pid = await connection.fetchval("SELECT pg_backend_pid()", timeout=_CONNECT_TIMEOUT_S)
-            self._behind_pooler = pid != connection.get_server_pid()
-            if self._behind_pooler:
-                return connection
-            await connection.close(timeout=_CONNECT_TIMEOUT_S)
-        connection = await asyncpg.connect(url, server_settings=_SESSION_SETTINGS, **options)
-        return connection
+    async def _watch_for_failover(self) -> None:
+        """A frozen primary closes no connection, so a slow answer is the cue to seek another."""
+        while True:
+            await asyncio.sleep(_SUSPECT_AFTER_S)
+            long_ago = time.monotonic() - _SUSPECT_AFTER_S
+            if any(since < long_ago for since in self._in_use_since.values()):
+                with suppress(OSError, Misconfigured, asyncpg.PostgresError):
+                    await (await self._hosts.connect()).close(timeout=CONNECT_TIMEOUT_S)
 
 
 @asynccontextmanager
@@ -160,7 +115,7 @@ async def transaction(connection: Connection) -> AsyncIterator[None]:
     try:
         yield
     except Exception as error:
-        if not isinstance(error, _SERVER_AWAY):
+        if not isinstance(error, SERVER_AWAY):
             await connection.execute("ROLLBACK")
         raise
     await connection.execute("COMMIT")
