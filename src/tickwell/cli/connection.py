@@ -17,6 +17,9 @@ TeamOption = Annotated[
     str | None, typer.Option("--team", metavar="NAME", help="The team that the admin acts in.")
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+JobOption = Annotated[
+    str | None, typer.Option("--job", metavar="JOB", help="Only this job's: its name or id.")
+]
 LimitOption = Annotated[
     int | None,
     typer.Option("--limit", "-n", min=1, metavar="N", help="Default: 50, or all with --json."),

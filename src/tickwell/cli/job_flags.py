@@ -10,6 +10,8 @@ from tickwell.model.errors import Invalid
 Fields = dict[str, Any]
 Text = str | None
 
+DURATION_FLAGS = ("timeout", "retry_backoff", "grace", "expires_after", "jitter")
+
 # Each target flag, the field that it sets, and the types of target that have that field.
 _TARGET_FLAGS = {
     "--url": ("url", ["http"]),
@@ -104,7 +106,7 @@ class JobFlags:
     def _durations(self) -> Fields:
         return {
             f"{name}_s": seconds(_flag(name), text)
-            for name in ("timeout", "retry_backoff", "grace", "expires_after", "jitter")
+            for name in DURATION_FLAGS
             if (text := getattr(self, name)) is not None
         }
 

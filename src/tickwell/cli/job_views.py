@@ -114,14 +114,14 @@ def _essentials(job: "Job", outlook: "Preview | None") -> dict[str, object]:
         coming = moment(job.next_run_at)
     return {
         "Schedule": _timing(job),
-        "In words": outlook and outlook.description,
+        "In words": job.schedule_description,
         "Next runs" if job.schedule else "Next run": coming,
         "Target": _target(job.target),
     }
 
 
 def _outlook(job: "Job") -> "Preview | None":
-    """The schedule in words, and its ticks from the one that the server named."""
+    """The ticks from the one that the server named, and any warnings about the schedule."""
     from tickwell.model.schedule import Preview, find_zone, parse_schedule, preview, seed_for
     from tickwell.model.timing import INSTANT
 

@@ -14,7 +14,7 @@ from tickwell.cli.connection import (
     first_items,
 )
 from tickwell.cli.flags import Since, Until, given, option, period, with_flags
-from tickwell.cli.job_flags import JobFlags
+from tickwell.cli.job_flags import DURATION_FLAGS, JobFlags
 from tickwell.cli.job_views import label, print_audit, print_job, print_jobs, print_outcome
 from tickwell.cli.output import complain, note, print_json, say
 from tickwell.cli.run_views import print_run
@@ -29,8 +29,6 @@ JobArgument = Annotated[
     str, typer.Argument(metavar="JOB", help="The job's name or id.", autocompletion=complete_job)
 ]
 KeyOption = Annotated[str | None, option("KEY", "A repeat with this key gets the first answer.")]
-
-_CLEARABLE = ("description", "args", "start_at", "end_at", "expires_after_s")
 
 
 @app.command()
@@ -104,7 +102,7 @@ def edit(
     flags: JobFlags,
     clear: Annotated[
         list[str] | None,
-        option("FIELD", "Remove a field, such as end_at or target.env.DEBUG; repeatable."),
+        option("FIELD", "Back to its default, such as end_at or target.env.DEBUG; repeatable."),
     ] = None,
     team: TeamOption = None,
     as_json: JsonOption = False,
@@ -210,19 +208,15 @@ def _report(verb: str, job: "Job", as_json: bool) -> None:
 
 
 def _cleared(path: str, target: Any) -> dict[str, Any]:
-    spelling = path.replace("-", "_")
-    for field in _CLEARABLE:
-        if spelling in (field, field.removesuffix("_s")):
-            return {field: None}
     match path.split(".", 2):
+        case [field]:
+            field = field.replace("-", "_")
+            return {f"{field}_s" if field in DURATION_FLAGS else field: None}
         case ["target", field] if field in target:
             return {"target": _without(target, field)}
         case ["target", "env" | "headers" as field, name] if name in target.get(field, {}):
             return {"target": target | {field: _without(target[field], name)}}
-    raise Invalid(
-        f"--clear: the job has no {path} to remove. It takes {', '.join(_CLEARABLE)}, "
-        "or a part of the target such as target.body or target.env.NAME"
-    )
+    raise Invalid(f"--clear: the job has no {path}; `tickwell jobs show` lists what it has")
 
 
 def _without(fields: dict[str, Any], name: str) -> dict[str, Any]:

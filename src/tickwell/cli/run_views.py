@@ -47,6 +47,7 @@ def print_run(run: "Run") -> None:
             "Detail": _detail(run),
             "Trigger": run.trigger,
             "Due": f"{moment(run.due_at)}  {relative(run.due_at)}",
+            "Next attempt": run.ready_at if run.waiting_for == "backoff" else None,
             "Started": run.started_at,
             "Finished": run.finished_at,
             "Lease until": run.lease_until,

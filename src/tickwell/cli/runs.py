@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tickwell.cli.connection import (
+    JobOption,
     JsonOption,
     LimitOption,
     TeamOption,
@@ -33,7 +34,6 @@ RunOrJob = Annotated[
         metavar="RUN", help="A run's id; or a job, for its latest run.", autocompletion=complete_job
     ),
 ]
-JobOption = Annotated[str | None, option("JOB", "Only this job's: its name or id.", "--job")]
 
 
 @app.command("list")
@@ -146,7 +146,7 @@ def _run_id(client: "Client", run_or_job: str) -> str:
         parse_run_id(run_or_job)
     except NotFound:
         # Skipped records and runs made ahead of their time have nothing to show.
-        started = (run for run in client.runs.list(run_or_job) if run.started_at)
+        started = (run for run in client.runs.list(run_or_job, limit=1000) if run.started_at)
         if (latest := next(started, None)) is None:
             raise NotFound(f"no run of {run_or_job} has started yet") from None
         return latest.run_id

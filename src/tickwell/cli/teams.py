@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tickwell.cli.connection import JsonOption, TeamOption, connect
-from tickwell.cli.flags import given, option, with_flags
+from tickwell.cli.flags import given, option, seconds, with_flags
 from tickwell.cli.output import Styled, note, print_fields, print_json, print_table, say
 from tickwell.model.errors import Invalid
 
@@ -123,16 +123,23 @@ def edit(
 @app.command("signing-secret")
 def signing_secret(
     name: TeamArgument = None,
-    rotate: Annotated[
-        bool, typer.Option("--rotate", help="Make a new one. For a while both sign callbacks.")
-    ] = False,
+    rotate: Annotated[bool, typer.Option("--rotate", help="Make a new one.")] = False,
+    overlap: Annotated[
+        str | None, option("DURATION", "How long the old one still signs too. Default: 1d.")
+    ] = None,
     team: TeamOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Print the secret that signs the team's callbacks."""
+    if overlap is not None and not rotate:
+        raise Invalid("--overlap goes with --rotate")
+    rotation = {} if overlap is None else {"overlap_s": seconds("--overlap", overlap)}
     with connect(team) as client:
-        read = client.teams.rotate_signing_secret if rotate else client.teams.signing_secret
-        secret = read(team_meant(client, name))
+        name = team_meant(client, name)
+        if rotate:
+            secret = client.teams.rotate_signing_secret(name, **rotation)
+        else:
+            secret = client.teams.signing_secret(name)
     if as_json:
         print_json({"secret": secret})
     else:
@@ -160,11 +167,7 @@ def test_alert(
 def team_meant(client: "Client", name: str | None) -> str:
     if name is not None and client.team not in (None, name):
         raise Invalid(f"two teams are named, {name} and --team {client.team}: give one")
-    if (named := client.team if name is None else name) is not None:
-        return named
-    # A team's token sees one team. The admin's sees all, and acts in `default`.
-    first, *others = client.teams.list(limit=2)
-    return "default" if others else first.name
+    return client.whoami().team if name is None else name
 
 
 def _print_team(team: "Team") -> None:

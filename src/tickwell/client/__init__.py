@@ -5,9 +5,11 @@ from tickwell.client.client import Client
 from tickwell.client.errors import ApiError, BadCallback, Conflict, NotFound, Stale, Unreachable
 from tickwell.client.jobs import JobFields
 from tickwell.client.records import (
+    AlertTrial,
     Attempt,
     Audit,
     Event,
+    Identity,
     Job,
     NewToken,
     Preview,
@@ -20,6 +22,7 @@ from tickwell.client.teams import TeamFields
 from tickwell.model.errors import TickwellError
 
 __all__ = [
+    "AlertTrial",
     "ApiError",
     "Attempt",
     "Audit",
@@ -28,6 +31,7 @@ __all__ = [
     "Client",
     "Conflict",
     "Event",
+    "Identity",
     "Job",
     "JobFields",
     "NewToken",

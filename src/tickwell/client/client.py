@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from tickwell.client.config import find_server
 from tickwell.client.jobs import Jobs
-from tickwell.client.records import Event, Preview
+from tickwell.client.records import Event, Identity, Preview
 from tickwell.client.runs import Runs
 from tickwell.client.session import Session
 from tickwell.client.teams import Secrets, Teams, Tokens
@@ -67,27 +67,31 @@ class Client:
         jobs: Iterable[Mapping[str, Any]],
         *,
         set_name: str | None = None,
-        prune: bool = False,
         dry_run: bool = False,
     ) -> dict[str, Any]:
-        """Make the team's jobs match these, by name."""
-        body = {"jobs": list(jobs), "set": set_name, "prune": prune, "dry_run": dry_run}
+        """Create or replace up to 1,000 jobs by name, and say what changed."""
+        body = {"jobs": list(jobs), "set": set_name, "dry_run": dry_run}
         path = "/v1/jobs:apply"
         return dict(
             self.request("POST", path, json=body, repeatable=True, timeout=_APPLY_TIMEOUT_S)
         )
 
-    def events(self, *, limit: int | None = None) -> Iterator[Event]:
-        """Who changed what, newest first."""
-        return map(Event.read, self._session.items("/v1/events", "events", limit))
+    def events(self, job: str | None = None, *, limit: int | None = None) -> Iterator[Event]:
+        """Who changed what in the team, or about one job, newest first."""
+        job_id = None if job is None else self.jobs.id_of(job)
+        return map(Event.read, self._session.items("/v1/events", "events", limit, job_id=job_id))
+
+    def whoami(self) -> Identity:
+        """The token's role, and the team that it acts in."""
+        return Identity.read(self.request("GET", "/v1/whoami"))
 
     def status(self) -> dict[str, Any]:
         """Which roles are alive, and the backlog."""
         return dict(self.request("GET", "/v1/status"))
 
-    def forecast(self, **params: Any) -> dict[str, Any]:
+    def forecast(self) -> dict[str, Any]:
         """The coming peaks."""
-        return dict(self.request("GET", "/v1/forecast", params=params))
+        return dict(self.request("GET", "/v1/forecast"))
 
     def request(
         self,

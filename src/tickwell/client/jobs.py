@@ -5,8 +5,6 @@ from datetime import datetime, timedelta
 from typing import Any, Literal, TypedDict, Unpack
 from uuid import uuid4
 
-import httpx
-
 from tickwell.client.records import Audit, Job, Run
 from tickwell.client.session import Session, segment
 from tickwell.model.ids import is_job_id
@@ -51,7 +49,7 @@ class Jobs:
     ) -> Job:
         """Give a key of your own to be safe against your own program's restart too."""
         body = _with_key({"name": name, "idempotency_key": idempotency_key, **fields})
-        return self._job(self._session.send("POST", "/v1/jobs", body=body, repeatable=True))
+        return Job.read(self._session.call("POST", "/v1/jobs", body=body, repeatable=True))
 
     def create_many(self, jobs: Iterable[Mapping[str, Any]]) -> Sequence[Job]:
         """Up to 1,000 at once. One invalid job refuses all."""
@@ -60,12 +58,12 @@ class Jobs:
         return [Job.read(job) for job in answer["jobs"]]
 
     def put(self, name: str, **fields: Unpack[JobFields]) -> Job:
-        """Create the job of this name, or replace its whole definition."""
+        """Create the job of this name, or replace its whole definition. A pause stays."""
         path = f"/v1/jobs/by-name/{segment(name)}"
-        return self._job(self._session.send("PUT", path, body=fields))
+        return Job.read(self._session.call("PUT", path, body=fields))
 
     def get(self, job: str) -> Job:
-        return self._job(self._session.send("GET", _path(job)))
+        return Job.read(self._session.call("GET", _path(job)))
 
     def list(
         self,
@@ -80,7 +78,7 @@ class Jobs:
 
     def edit(self, job: str, *, if_match: str | None = None, **fields: Unpack[JobFields]) -> Job:
         """Change the given fields. With `if_match`, raise `Stale` unless that is the job's ETag."""
-        response = self._session.send(
+        answer = self._session.call(
             "PATCH",
             self._path_by_id(job),
             body=fields,
@@ -88,15 +86,15 @@ class Jobs:
             # A conditional edit that took effect would, sent again, be refused as stale.
             repeatable=not if_match,
         )
-        return self._job(response)
+        return Job.read(answer)
 
     def pause(self, job: str) -> Job:
         path = f"{self._path_by_id(job)}:pause"
-        return self._job(self._session.send("POST", path, repeatable=True))
+        return Job.read(self._session.call("POST", path, repeatable=True))
 
     def resume(self, job: str, *, catch_up: CatchUp | None = None) -> Job:
         path, body = f"{self._path_by_id(job)}:resume", catch_up and {"catch_up": catch_up}
-        return self._job(self._session.send("POST", path, body=body, repeatable=True))
+        return Job.read(self._session.call("POST", path, body=body, repeatable=True))
 
     def run(self, job: str, *, idempotency_key: str | None = None) -> Run:
         """Run it now, also if it is paused. The schedule is untouched."""
@@ -120,11 +118,6 @@ class Jobs:
 
     def _path_by_id(self, job: str) -> str:
         return f"/v1/jobs/{self.id_of(job)}"
-
-    def _job(self, response: httpx.Response) -> Job:
-        job = Job.read(self._session.json_of(response))
-        job._etag = response.headers.get("ETag")
-        return job
 
 
 def _path(job: str) -> str:

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, PrivateAttr, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from tickwell.client.errors import not_understood
 
@@ -27,21 +27,21 @@ class Attempt(Record):
     started_at: datetime | None = None
     finished_at: datetime | None = None
     worker_id: str | None = None
+    fence_token: int | None = None
     http_status: int | None = None
     exit_code: int | None = None
+    oom_killed: bool = False
     error: str | None = None
+    log_url: str | None = None
 
 
-class RunSummary(Record):
+class Run(Record):
     run_id: str
-    due_at: datetime
-    state: str
-
-
-class Run(RunSummary):
     job_id: str
     job_name: str | None = None
+    due_at: datetime
     trigger: str
+    state: str
     attempt: int | None = None
     fence_token: int | None = None
     worker_id: str | None = None
@@ -49,7 +49,10 @@ class Run(RunSummary):
     started_at: datetime | None = None
     finished_at: datetime | None = None
     reason: str | None = None
+    http_status: int | None = None
+    exit_code: int | None = None
     waiting_for: str | None = None
+    ready_at: datetime | None = None
     skipped_until: datetime | None = None
     skipped_count: int | None = None
     log_url: str | None = None
@@ -59,10 +62,12 @@ class Run(RunSummary):
 
 class Job(Record):
     job_id: str
+    team: str
     name: str | None = None
     description: str | None = None
     state: str
     schedule: str | None = None
+    schedule_description: str | None = None
     run_at: datetime | None = None
     tz: str
     start_at: datetime | None = None
@@ -82,14 +87,15 @@ class Job(Record):
     pool: str
     set: str | None = None
     next_run_at: datetime | None = None
-    last_run: RunSummary | None = None
-
-    _etag: str | None = PrivateAttr(default=None)
+    last_run: Run | None = None
+    version: int
+    created_at: datetime
+    updated_at: datetime
 
     @property
-    def etag(self) -> str | None:
-        """This version of the job, for `if_match`. A job from a list or a batch has none."""
-        return self._etag
+    def etag(self) -> str:
+        """This version of the job, for `if_match`."""
+        return f'"{self.version}"'
 
 
 class Audit(Record):
@@ -115,10 +121,27 @@ class Team(Record):
     allowed_pools: list[str]
     allow_commands: bool
     alert_urls: list[str] = []
+    """Masked."""
+    kubernetes_namespace: str | None = None
+    kubernetes_service_account: str | None = None
+
+
+class AlertTrial(Record):
+    url: str
+    """Masked."""
+    error: str | None = None
+
+
+class Identity(Record):
+    team: str
+    role: str
+    token_id: str
+    token_name: str | None = None
 
 
 class Token(Record):
     token_id: str
+    team: str
     name: str | None = None
     role: str
     created_at: datetime
@@ -135,8 +158,11 @@ class Secret(Record):
 
 
 class Event(Record):
+    event_id: int
     at: datetime
-    actor: str
     action: str
-    subject: str
-    details: Any = None
+    subject: str | None = None
+    job_id: str | None = None
+    token_id: str
+    token_name: str | None = None
+    details: dict[str, Any] = {}

@@ -9,6 +9,7 @@ from tickwell.client.records import Run
 from tickwell.client.session import Session, segment
 
 _FIRST_POLL_S, _SLOWEST_POLL_S = 0.05, 1.0
+_BULK_TIMEOUT_S = 600
 
 
 class Runs:
@@ -67,7 +68,8 @@ class Runs:
         """Reopen the dead runs of a job, or of the whole team. Returns how many."""
         job_id = None if job is None else self._jobs.id_of(job)
         body = {"job_id": job_id, "since": since, "until": until}
-        return int(self._session.call("POST", "/v1/runs:retry", body=body)["retried"])
+        answer = self._session.call("POST", "/v1/runs:retry", body=body, timeout=_BULK_TIMEOUT_S)
+        return int(answer["retried"])
 
 
 def _path(run_id: str) -> str:

@@ -31,10 +31,10 @@ class Session:
             raise Invalid(f"{team!r} is not a team's name")
         self.url = url
         self._retries = retries
+        headers = {"Authorization": f"Bearer {token}", "User-Agent": "tickwell-client"}
         self._http = httpx.Client(
             base_url=url,
-            headers={"Authorization": f"Bearer {token}".encode(), "User-Agent": b"tickwell-client"}
-            | ({"Tickwell-Team": team.encode()} if team else {}),
+            headers=httpx.Headers(headers | ({"Tickwell-Team": team} if team else {}), "utf-8"),
             timeout=httpx.Timeout(timeout, connect=min(timeout, 5)),
             # A proxy from the environment would be handed the token, and look on its own machine.
             mounts={f"all://{f'[{host}]' if ':' in host else host}": None for host in LOOPBACK},
@@ -45,13 +45,7 @@ class Session:
 
     def call(self, method: str, path: str, **options: Any) -> Any:
         """The answer's JSON, or None if it is empty. The options are those of `send`."""
-        return self.json_of(self.send(method, path, **options))
-
-    def json_of(self, response: httpx.Response) -> Any:
-        try:
-            return response.json() if response.content else None
-        except ValueError:
-            raise not_understood("is not JSON") from None
+        return _json_of(self.send(method, path, **options))
 
     def items(self, path: str, key: str, limit: int | None, **filters: Any) -> Iterator[Any]:
         """A list's items. Each page is fetched when the one before it has been used up."""
@@ -163,7 +157,7 @@ class Session:
     def _refusal(self, response: httpx.Response) -> ApiError:
         status = response.status_code
         if "problem+json" in response.headers.get("Content-Type", ""):
-            return refusal(status, self.json_of(response) or {})
+            return refusal(status, _json_of(response) or {})
         # Not Tickwell's answer but a proxy's or a stranger's, whose 404 says nothing about a job.
         detail = f"{self.url} answered {status} {response.reason_phrase}"
         if location := response.headers.get("Location"):
@@ -176,6 +170,13 @@ def segment(name: str) -> str:
     if not name:
         raise Invalid("A name or id cannot be empty")
     return quote(name, safe="", errors="backslashreplace").replace(".", "%2E")
+
+
+def _json_of(response: httpx.Response) -> Any:
+    try:
+        return response.json() if response.content else None
+    except ValueError:
+        raise not_understood("is not JSON") from None
 
 
 def _as_json(value: object) -> object:

@@ -1,10 +1,13 @@
 """`client.teams`, and what a team holds: `client.tokens` and `client.secrets`."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, TypedDict, Unpack
+from datetime import timedelta
+from typing import Literal, TypedDict, Unpack
 
-from tickwell.client.records import NewToken, Secret, Team, Token
+from tickwell.client.records import AlertTrial, NewToken, Secret, Team, Token
 from tickwell.client.session import Session, segment
+
+_ALERT_TIMEOUT_S = 90
 
 
 class TeamFields(TypedDict, total=False):
@@ -30,9 +33,9 @@ class Teams:
     def get(self, team: str) -> Team:
         return Team.read(self._session.call("GET", _path(team)))
 
-    def list(self, *, limit: int | None = None) -> Iterator[Team]:
+    def list(self) -> Iterator[Team]:
         """Every team for the admin; else the token's own."""
-        return map(Team.read, self._session.items("/v1/teams", "teams", limit))
+        return map(Team.read, self._session.items("/v1/teams", "teams", None))
 
     def edit(self, team: str, **fields: Unpack[TeamFields]) -> Team:
         answer = self._session.call("PATCH", _path(team), body=fields, repeatable=True)
@@ -42,12 +45,15 @@ class Teams:
         """What `verify_callback` needs."""
         return str(self._session.call("GET", f"{_path(team)}/signing-secret")["secret"])
 
-    def rotate_signing_secret(self, team: str) -> str:
-        """A new secret. For a while, callbacks are signed with the old one too."""
-        return str(self._session.call("POST", f"{_path(team)}/signing-secret:rotate")["secret"])
+    def rotate_signing_secret(self, team: str, *, overlap_s: float | timedelta = 86_400) -> str:
+        """A new secret. For `overlap_s`, callbacks are signed with the old one too."""
+        path, body = f"{_path(team)}/signing-secret:rotate", {"overlap_s": overlap_s}
+        return str(self._session.call("POST", path, body=body)["secret"])
 
-    def test_alert(self, team: str) -> Any:
-        return self._session.call("POST", f"{_path(team)}:testAlert")
+    def test_alert(self, team: str) -> Sequence[AlertTrial]:
+        """Send a test to each of the team's alert URLs."""
+        answer = self._session.call("POST", f"{_path(team)}:testAlert", timeout=_ALERT_TIMEOUT_S)
+        return [AlertTrial.read(trial) for trial in answer["results"]]
 
 
 class Tokens:

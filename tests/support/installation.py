@@ -1,0 +1,57 @@
+"""A whole installation in real processes, for tests that use it as a user does."""
+
+import itertools
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from tests.conftest import ADMIN_TOKEN, SECRET_KEY
+from tests.support.processes import Processes, free_port
+from tests.support.waiting import wait_until
+from tickwell.client import Client, TickwellError
+
+_team_numbers = itertools.count()
+
+
+@dataclass
+class Installation:
+    url: str
+    database_url: str
+    processes: Processes
+    admin_token: str = ADMIN_TOKEN
+
+    def client(self, team=None):
+        """The admin's client."""
+        return Client(self.url, self.admin_token, team=team)
+
+    def new_team(self):
+        """The name of a team that no other test uses, and an editor's token of it."""
+        with self.client() as admin:
+            team = admin.teams.create(f"team-{next(_team_numbers)}", allow_commands=True).name
+            return team, admin.tokens.create(team, "editor", name="tester").token
+
+    def is_ready(self):
+        assert all(each.running for each in self.processes.started), self.processes.output()
+        try:
+            with Client(self.url, self.admin_token, retries=0) as admin:
+                return bool(admin.teams.get("default"))
+        except TickwellError:
+            return False
+
+
+@contextmanager
+def running_installation(folder, database_url):
+    env = {
+        "TICKWELL_DATABASE_URL": database_url,
+        "TICKWELL_ADMIN_TOKEN": ADMIN_TOKEN,
+        "TICKWELL_SECRET_KEY": SECRET_KEY,
+        "TICKWELL_EGRESS_ALLOW": "127.0.0.0/8",
+        "TICKWELL_DOCKER_URL": f"unix://{folder}/no-engine.sock",
+    }
+    port = free_port()
+    with Processes(folder, env) as processes:
+        processes.start("api", "--port", port)
+        processes.start("scheduler")
+        processes.start("worker", "--allow-commands")
+        installation = Installation(f"http://127.0.0.1:{port}", database_url, processes)
+        wait_until(installation.is_ready)
+        yield installation
