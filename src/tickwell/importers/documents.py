@@ -68,9 +68,11 @@ def _json_events(valid_json: str) -> Iterator[Event]:
             yield yaml.CollectionEndEvent(), line
         elif token in ("NaN", "Infinity", "-Infinity"):
             raise Unreadable(line, f"not valid JSON: it has no {token}")
+        elif token[0] == '"':
+            text = json.loads(token) if "\\" in token else token[1:-1]
+            yield yaml.ScalarEvent(None, None, (False, True), text, style='"'), line
         else:
-            text, style = (json.loads(token), '"') if token[0] == '"' else (token, None)
-            yield yaml.ScalarEvent(None, None, (True, True), text, style=style), line
+            yield yaml.ScalarEvent(None, None, (True, False), token), line
 
 
 def _parse_yaml(source: Source) -> tuple[list[Node], list[tuple[int, str]]]:

@@ -1,0 +1,131 @@
+"""What `apply` does: have the server check every job, and only then send those that differ."""
+
+import json
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeVar
+
+from rich.console import Console
+from rich.progress import track
+
+from tickwell.client import Client
+from tickwell.client.errors import ApiError, NotFound
+from tickwell.importers.job_file import FiledJob
+from tickwell.model.errors import TickwellError
+from tickwell.model.times import format_instant
+
+_MOST_JOBS, _MOST_BYTES = 1000, 8 * 1024 * 1024
+_DELETES_AT_ONCE = 4
+_JOB_FIELD = re.compile(r"jobs[.\[](\d+)\]?\.?(.*)")
+
+T = TypeVar("T")
+
+
+class Step(NamedTuple):
+    outcome: dict[str, Any]
+    """As the API gives it: `name`, `action`, `changes`, and the next run before and after."""
+    job: FiledJob | None
+    """None for a job to prune."""
+
+    @property
+    def action(self) -> str:
+        return str(self.outcome["action"])
+
+
+def make_plan(
+    client: Client, jobs: Sequence[FiledJob], set_name: str | None, *, prune: bool
+) -> list[Step]:
+    """What would change. A job that the server refuses is noted in its file, and left out."""
+    plan = []
+    for chunk in _with_progress(list(_chunks(jobs)), "Checking"):
+        try:
+            plan += _send(client, chunk, set_name, dry_run=True)
+        except ApiError as refusal:
+            if not _note_by_line(refusal, chunk):
+                raise
+    if prune:
+        plan += _strays(client, set_name, keep={job.name for job in jobs})
+    return plan
+
+
+def carry_out(client: Client, plan: Sequence[Step], set_name: str | None) -> list[Step]:
+    """Make the changes, deletions last, and tell what became of each job."""
+    changed = [step.job for step in plan if step.job and step.action != "unchanged"]
+    strays = [step for step in plan if step.action == "deleted"]
+    done: list[Step] = []
+
+    def delete(step: Step) -> Step:
+        with suppress(NotFound):
+            client.jobs.delete(step.outcome["job_id"])
+        return step
+
+    try:
+        for chunk in _with_progress(list(_chunks(changed)), "Applying"):
+            done += _send(client, chunk, set_name, dry_run=False)
+        rounds = [strays[start : start + 100] for start in range(0, len(strays), 100)]
+        with ThreadPoolExecutor(_DELETES_AT_ONCE) as threads:
+            for steps in _with_progress(rounds, "Pruning"):
+                done += threads.map(delete, steps)
+    except TickwellError as error:
+        raise TickwellError(
+            f"{error}\nStopped with at least {len(done):,} of {len(changed) + len(strays):,} "
+            "changes made. It is safe to apply again."
+        ) from error
+    by_name = {step.outcome["name"]: step for step in done}
+    return [by_name.get(step.outcome["name"], step) for step in plan]
+
+
+def _send(
+    client: Client, chunk: Sequence[FiledJob], set_name: str | None, *, dry_run: bool
+) -> list[Step]:
+    answer = client.apply([job.definition for job in chunk], set_name=set_name, dry_run=dry_run)
+    return [Step(outcome, job) for outcome, job in zip(answer["jobs"], chunk, strict=True)]
+
+
+def _note_by_line(refusal: ApiError, chunk: Sequence[FiledJob]) -> bool:
+    """False if the refusal is about something other than the jobs."""
+    for error in refusal.errors:
+        if not (place := _JOB_FIELD.fullmatch(error.get("field") or "")):
+            return False
+        chunk[int(place[1])].error(place[2], error["message"])
+    return bool(refusal.errors)
+
+
+def _strays(client: Client, set_name: str | None, keep: set[str]) -> Iterator[Step]:
+    for job in client.jobs.list(set_name=set_name):
+        # The set is compared here too: a server that ignored the filter must not cost every job.
+        if job.set == set_name and job.name not in keep:
+            outcome: dict[str, Any] = {
+                "name": job.name,
+                "job_id": job.job_id,
+                "action": "deleted",
+                "changes": {},
+                "previous_next_run_at": job.next_run_at and format_instant(job.next_run_at),
+                "next_run_at": None,
+            }
+            yield Step(outcome, None)
+
+
+def _chunks(jobs: Sequence[FiledJob]) -> Iterator[list[FiledJob]]:
+    """As many jobs at a time as one request may hold."""
+    chunk: list[FiledJob] = []
+    size = 0
+    for job in jobs:
+        own_size = len(json.dumps(job.definition))
+        if chunk and (len(chunk) == _MOST_JOBS or size + own_size > _MOST_BYTES):
+            yield chunk
+            chunk, size = [], 0
+        chunk.append(job)
+        size += own_size
+    if chunk:
+        yield chunk
+
+
+def _with_progress(rounds: Sequence[T], doing: str) -> Iterator[T]:
+    if len(rounds) > 1 and sys.stderr.isatty():
+        yield from track(rounds, doing, console=Console(stderr=True), transient=True)
+    else:
+        yield from rounds

@@ -1,0 +1,27 @@
+from pathlib import Path
+
+from tests.support.processes import Processes
+
+SAMPLES = Path(__file__).parents[1] / "importers" / "samples"
+
+
+def test_jobs_go_to_standard_output_and_warnings_to_standard_error(tickwell):
+    imported = tickwell(f"import crontab {SAMPLES / 'user.crontab'} --tz Asia/Tokyo --json")
+    assert [job["tz"] for job in imported.json["jobs"]][:2] == ["Asia/Tokyo", "Europe/Berlin"]
+    assert "line 13: warning: not imported: @reboot" in imported.err
+
+
+def test_a_crontab_is_in_the_machines_zone_unless_told_otherwise(tmp_path):
+    with Processes(tmp_path, {"TZ": "America/Lima"}) as processes:
+        assert "tz: America/Lima" in processes.run("import", "crontab", input="@daily a\n").stdout
+
+
+def test_a_file_with_errors_gives_no_jobs_to_pipe_on(tickwell):
+    refused = tickwell(f"import crontab {SAMPLES / 'no-final-newline.crontab'}", status=1)
+    assert refused.out == ""
+    assert all(f"line {number}: error" in refused.err for number in (4, 5, 6))
+
+
+def test_a_missing_file_and_an_unknown_zone_are_named(tickwell, tmp_path):
+    assert "cannot read" in tickwell(f"import kubernetes {tmp_path / 'absent'}", status=1).err
+    assert "Europe/Berlin" in tickwell("import crontab --tz Berlin", status=1).err
