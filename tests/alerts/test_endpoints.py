@@ -10,8 +10,9 @@ from aiosmtpd.controller import Controller
 
 from tests.support.ports import free_port
 from tickwell.alerts import endpoints
-from tickwell.alerts.endpoints import Alert, check_urls, masked, send, send_test
+from tickwell.alerts.endpoints import check_urls, masked, send, send_test
 from tickwell.model.errors import Invalid
+from tickwell.model.trouble import Alert
 
 
 def webhook(receiver, path):

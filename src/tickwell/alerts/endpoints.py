@@ -6,9 +6,10 @@ import re
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from tickwell.model.errors import Invalid
+from tickwell.model.trouble import Alert
 
 MAX_URLS = 10
 MAX_URL_LENGTH = 2000
@@ -19,12 +20,6 @@ _SCHEME = re.compile(r"[a-z][a-z0-9+]{0,19}(?=://)", re.IGNORECASE)
 _MENTION = re.compile(r"(?<![\w.])@(?=[\w&])|<(?=[!#])|@(?=everyone|here)")
 _CHATS = re.compile("discord|guilded|slack|mattermost|rocket|zulip", re.IGNORECASE)
 _HTTP_STATUS = re.compile(r"error=([1-5][0-9][0-9])\b")
-
-
-class Alert(NamedTuple):
-    tone: Literal["failure", "success", "info"]
-    title: str
-    body: str
 
 
 class Trial(NamedTuple):

@@ -3,10 +3,9 @@
 import re
 from datetime import datetime
 
-from tickwell.alerts.endpoints import Alert
 from tickwell.model.ids import format_job_id, format_run_id
 from tickwell.model.status import worker_command
-from tickwell.model.trouble import Notice, Trouble
+from tickwell.model.trouble import Alert, Notice, Trouble
 
 LOG_LINES = 15
 

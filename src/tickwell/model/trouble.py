@@ -46,6 +46,12 @@ class Notice(NamedTuple):
     latest: list[Trouble]
 
 
+class Alert(NamedTuple):
+    tone: Literal["failure", "success", "info"]
+    title: str
+    body: str
+
+
 class Pace(NamedTuple):
     """Notices that keep coming are held back for longer and longer, and so are grouped."""
 

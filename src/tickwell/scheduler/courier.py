@@ -2,11 +2,10 @@
 
 import asyncio
 from datetime import timedelta
-from typing import Any, cast
 
 import structlog
 
-from tickwell.alerts.endpoints import Alert, send
+from tickwell.alerts.endpoints import send
 from tickwell.store import outbox
 from tickwell.store.cluster import Cluster
 from tickwell.store.outbox import Delivery
@@ -44,11 +43,11 @@ class Courier:
             await self._cluster.home.run(outbox.put_off, delivery.alert_id, wait)
             return
         if error:
-            log.error("alert given up", error=error, title=delivery.title, **facts)
+            log.error("alert given up", error=error, title=delivery.alert.title, **facts)
         await self._cluster.home.run(outbox.remove, delivery.alert_id)
 
 
 async def _send(delivery: Delivery) -> str | None:
     if delivery.url is None:
         return None
-    return await send(delivery.url, Alert(cast(Any, delivery.tone), delivery.title, delivery.body))
+    return await send(delivery.url, delivery.alert)

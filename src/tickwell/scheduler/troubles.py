@@ -59,7 +59,7 @@ async def queue_alerts(cluster: Cluster, console_url: str) -> bool:
     async def queue(home: Connection, topic: notices.Topic) -> None:
         if notice := await notices.take_notice(home, topic):
             alert = compose(notice, console_url)
-            await outbox.enqueue(home, cluster.cipher, topic.team_id, *alert)
+            await outbox.enqueue(home, cluster.cipher, topic.team_id, alert)
 
     topics = await cluster.home.run(notices.due_topics)
     for topic in topics:

@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from tickwell.crypto import Cipher
+from tickwell.model.trouble import Alert
 from tickwell.store.database import Connection
 
 _LEASE = timedelta(minutes=1)
@@ -18,14 +19,10 @@ class Delivery(NamedTuple):
     """None if the team's list has become shorter."""
     tries: int
     age: timedelta
-    tone: str
-    title: str
-    body: str
+    alert: Alert
 
 
-async def enqueue(
-    home: Connection, cipher: Cipher, team_id: int, tone: str, title: str, body: str
-) -> None:
+async def enqueue(home: Connection, cipher: Cipher, team_id: int, alert: Alert) -> None:
     sealed = await home.fetchval(
         "SELECT alert_urls FROM tickwell.teams WHERE team_id = $1", team_id
     )
@@ -34,7 +31,7 @@ async def enqueue(
         INSERT INTO tickwell.alerts (team_id, endpoint, tone, title, body)
         SELECT $1, generate_series(0, $2 - 1), $3, $4, $5
         """,
-        *(team_id, len(_urls(cipher, sealed)), tone, title, body),
+        *(team_id, len(_urls(cipher, sealed)), *alert),
     )
 
 
@@ -57,10 +54,12 @@ async def lease(home: Connection, cipher: Cipher, most: int) -> list[Delivery]:
         most,
         _LEASE,
     )
-    return [
-        Delivery(*row[:3], dict(enumerate(_urls(cipher, row[3]))).get(row[2]), *row[4:])
-        for row in rows
-    ]
+    deliveries = []
+    for alert_id, team, endpoint, sealed, tries, age, *words in rows:
+        urls = _urls(cipher, sealed)
+        url = urls[endpoint] if endpoint < len(urls) else None
+        deliveries.append(Delivery(alert_id, team, endpoint, url, tries, age, Alert(*words)))
+    return deliveries
 
 
 async def remove(home: Connection, alert_id: int) -> None:

@@ -1,6 +1,7 @@
 """What is wrong for each team, from its first sign to its end. In the home database."""
 
 import dataclasses
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from tickwell.model.trouble import CALM, GATHER, REMINDERS, WORKER_PATIENCE, Checkup, Trouble
@@ -69,13 +70,11 @@ async def take_patients(home: Connection) -> list[Patient]:
 async def apply_checkups(home: Connection, checkups: Mapping[Patient, Checkup]) -> None:
     """A job that has failed again since it was taken is left as it is."""
     unchanged = "(team_id, kind, subject, last_at) = ($1, $2, $3, $4) AND ended_at IS NULL"
-    ongoing, over, forgotten = [], [], []
+    by_verdict: defaultdict[str, list[tuple[object, ...]]] = defaultdict(list)
     for patient, checkup in checkups.items():
         key = (patient.team_id, patient.kind, patient.subject, patient.last_at)
-        if checkup.verdict == "ongoing":
-            ongoing.append((*key, checkup.dormant, checkup.check_at, REMINDERS[0]))
-        else:
-            (over if checkup.verdict == "over" else forgotten).append(key)
+        news = (checkup.dormant, checkup.check_at, REMINDERS[0])
+        by_verdict[checkup.verdict].append(key + news if checkup.verdict == "ongoing" else key)
     await home.executemany(
         f"""
         UPDATE tickwell.troubles
@@ -84,11 +83,13 @@ async def apply_checkups(home: Connection, checkups: Mapping[Patient, Checkup]) 
                         ELSE coalesce(notice_at, tickwell.now() + $7) END
         WHERE {unchanged}
         """,
-        ongoing,
+        by_verdict["ongoing"],
     )
-    await home.executemany(f"UPDATE tickwell.troubles SET {_END} WHERE {unchanged}", over)
     await home.executemany(
-        f"DELETE FROM tickwell.troubles WHERE {unchanged} AND state <> 'new'", forgotten
+        f"UPDATE tickwell.troubles SET {_END} WHERE {unchanged}", by_verdict["over"]
+    )
+    await home.executemany(
+        f"DELETE FROM tickwell.troubles WHERE {unchanged} AND state <> 'new'", by_verdict["forget"]
     )
 
 
