@@ -19,10 +19,8 @@ RUN = RunKey(7, datetime(2030, 1, 2, 23, 59, tzinfo=UTC))
 
 @pytest.fixture(scope="module")
 def minio(tmp_path_factory):
-    server = Minio(tmp_path_factory.mktemp("minio"))
-    server.start()
-    yield server
-    server.stop()
+    with Minio(tmp_path_factory.mktemp("minio")) as server:
+        yield server
 
 
 @pytest.fixture

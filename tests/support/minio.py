@@ -24,6 +24,13 @@ class Minio:
             "NO_PROXY": "127.0.0.1",
         }
 
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
     def start(self):
         self._server = Daemon(
             self._folder,

@@ -84,13 +84,8 @@ class ContainerRunner(ProcessRunner):
         others = [each for each in found if not each.leaving and _token(each) not in self._stops]
         live = await self._leased(others)
         overdue = time.time() - _OVERDUE_S
-        for each in others:
-            if _token(each) not in live or int(each.labels[DEADLINE]) < overdue:
-                log.info("removing a container that has no worker", run_id=each.labels[RUN])
-                try:
-                    await self._runtime.destroy(each)
-                except ProcessFailed as error:
-                    log.warning("cannot remove a container", error=str(error))
+        orphans = [c for c in others if _token(c) not in live or int(c.labels[DEADLINE]) < overdue]
+        await asyncio.gather(*(_remove_orphan(self._runtime, each) for each in orphans))
 
     async def _watch(self) -> None:
         """A sweep that works is also the proof that the runtime is there."""
@@ -163,6 +158,14 @@ class ContainerRunner(ProcessRunner):
             cpus=target.cpus,
             timeout_s=attempt.timeout_s,
         )
+
+
+async def _remove_orphan(runtime: Runtime, container: Found) -> None:
+    log.info("removing a container that has no worker", run_id=container.labels[RUN])
+    try:
+        await runtime.destroy(container)
+    except ProcessFailed as error:
+        log.warning("cannot remove a container", error=str(error))
 
 
 def _token(container: Found) -> int:
