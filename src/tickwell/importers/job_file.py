@@ -78,7 +78,7 @@ def _validate(source: Source, node: Node) -> JobSpec | None:
     if not isinstance(node.value, dict):
         source.error(node.line, "a job must have fields such as name, schedule and target")
         return None
-    fields = _fields(source, node)
+    fields = job_fields(source, node)
     if fields.get("name") is None:
         _note(source, node, "name", "is required, because apply matches jobs by name")
     if fields.get("idempotency_key") is not None:
@@ -91,7 +91,7 @@ def _validate(source: Source, node: Node) -> JobSpec | None:
         return None
 
 
-def _fields(source: Source, node: Node) -> dict[str, Any]:
+def job_fields(source: Source, node: Node) -> dict[str, Any]:
     """A job or its target, each value of the type that its field wants."""
     fields: dict[str, Any] = {}
     for key, child in node.fields.items():
@@ -99,7 +99,7 @@ def _fields(source: Source, node: Node) -> dict[str, Any]:
         if name in fields:
             source.error(child.line, f"duplicate key {key[:60]!r}, in another letter case")
         elif name == "target" and isinstance(child.value, dict):
-            fields[name] = _fields(source, child)
+            fields[name] = job_fields(source, child)
         elif name == "name" and child.is_null and child.value:
             source.error(child.line, f"name: {child.value} means nothing in YAML: put it in quotes")
         elif name in ("env", "headers") and child.is_null:
