@@ -1,10 +1,15 @@
 """The API in this process, with clients for the admin and for teams."""
 
+import asyncio
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import httpx
 
+from tests.support.ports import free_port
+from tests.support.waiting import eventually
 from tickwell.api.app import create_app
+from tickwell.api.server import run_api
+from tickwell.local.address import Address
 from tickwell.service.context import open_context
 
 
@@ -66,3 +71,36 @@ def job(**fields):
 
 async def create(client, **fields):
     return ok(await client.post("/v1/jobs", json=job(**fields)), 201)
+
+
+async def walk(client, path, **params):
+    """The items of all a list's pages."""
+    items = []
+    while True:
+        page = ok(await client.get(path, params=params))
+        params["cursor"] = page.pop("next_cursor")
+        items += page.popitem()[1]
+        if params["cursor"] is None:
+            return items
+
+
+@asynccontextmanager
+async def serving(settings):
+    """The API role on a port of its own, in this loop. Yields the admin's client."""
+    stop, port = asyncio.Event(), free_port()
+    role = asyncio.create_task(run_api(settings, stop, host="127.0.0.1", port=port))
+    address = Address("127.0.0.1", port)
+
+    async def started():
+        return role.result() if role.done() else await address.answers()
+
+    try:
+        await eventually(started)
+        headers = {"Authorization": f"Bearer {settings.required('admin_token')}"}
+        async with httpx.AsyncClient(
+            base_url=address.url, headers=headers, timeout=60, trust_env=False
+        ) as admin:
+            yield admin
+    finally:
+        stop.set()
+        await role

@@ -14,7 +14,13 @@ from tickwell.model import errors
 from tickwell.model.problems import Problem, problems
 from tickwell.model.values import MAX_DEPTH
 from tickwell.service.caller import Unauthenticated
-from tickwell.service.refusals import MAX_PROBLEMS, BatchRefused, InvalidFields, field_of
+from tickwell.service.refusals import (
+    MAX_PROBLEMS,
+    BatchRefused,
+    InvalidFields,
+    field_of,
+    problem_of,
+)
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -73,8 +79,8 @@ def refusal(error: errors.TickwellError) -> Response:
     status = next((code for kind, code in _STATUSES.items() if isinstance(cause, kind)), 500)
     if isinstance(error, BatchRefused | InvalidFields):
         return problem(status, fields=error.problems)
-    if field := field_of(error):
-        return problem(status, fields=[Problem(field, str(error))])
+    if field_of(error):
+        return problem(status, fields=[problem_of(error)])
     return problem(status, str(error))
 
 

@@ -8,6 +8,7 @@ import structlog
 import uvicorn
 
 from tickwell.api.app import create_app
+from tickwell.api.connection import LimitedConnection
 from tickwell.service.context import open_context
 from tickwell.settings import Settings
 
@@ -31,6 +32,7 @@ async def run_api(settings: Settings, stop: asyncio.Event, *, host: str, port: i
             create_app(context),
             host=host,
             port=port,
+            http=LimitedConnection,
             ws="none",
             lifespan="off",
             log_config=None,

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from tickwell.model.errors import Invalid
 from tickwell.model.spec import JobSpec
@@ -11,12 +11,13 @@ from tickwell.model.values import CLOSED
 MAX_BATCH = 1000
 
 _MAX_FIELDS = 50
+_EXAMPLE = {"name": "sync/acme", "schedule": "hourly", "target": "https://example.com/sync/acme"}
 
 
 class JobBatch(BaseModel):
     """Up to 1,000 jobs. One that is invalid refuses them all."""
 
-    model_config = CLOSED
+    model_config = CLOSED | ConfigDict(json_schema_extra={"examples": [{"jobs": [_EXAMPLE]}]})
 
     jobs: list[JobSpec] = Field(max_length=MAX_BATCH)
 

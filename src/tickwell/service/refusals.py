@@ -44,7 +44,7 @@ class BatchRefused(TickwellError):
         self.errors = dict(sorted(errors.items()))
         self.first = next(iter(self.errors.values()))
         self.problems = [
-            Problem(f"jobs.{index}.{field_of(error)}".rstrip("."), str(error))
+            problem_of(error)._replace(field=f"jobs.{index}.{field_of(error)}".rstrip("."))
             for index, error in self.errors.items()
         ]
         super().__init__("; ".join(map(str, self.problems)))
@@ -70,6 +70,12 @@ class Refusals:
 
 def field_of(error: TickwellError) -> str:
     return getattr(error, "field", None) or ""
+
+
+def problem_of(error: TickwellError) -> Problem:
+    """The field is said once, though a message may begin with it."""
+    field = field_of(error)
+    return Problem(field, str(error).removeprefix(f"{field} "))
 
 
 def checked_spec(fields: Mapping[str, Any]) -> JobSpec:

@@ -1,0 +1,96 @@
+import asyncio
+
+from tests.support.api import ok, open_api, refused
+from tickwell.model.ids import RunKey, format_run_id
+from tickwell.service.authentication import authenticate
+from tickwell.service.logs import open_log
+from tickwell.store import claims
+
+COMMAND = {"type": "command", "command": "true"}
+
+
+def logs_of(lease):
+    return f"/v1/runs/{format_run_id(*lease[:2])}/logs"
+
+
+async def start_command(world):
+    await world.create(target=COMMAND)
+    claim = await world.db.run(claims.claim, {1: 1}, "default", "command", "w", 30)
+    return claim.leases[0]
+
+
+async def follow(api, run):
+    """Through the service, because the in-process client waits for a whole answer."""
+    caller = await authenticate(api.context, api.admin.token)
+    return await open_log(api.context, caller, format_run_id(*run[:2]), follow=True)
+
+
+async def test_each_attempt_of_a_callback_keeps_its_reply(admin, world):
+    job = await world.create(retry_backoff_s=0)
+    path = logs_of((job.job_id, job.run_at))
+    assert ok(await admin.get(path)) is None
+    await world.finish((await world.claim())[0], "failed", log=b"<script>\xff")
+    await world.finish((await world.claim())[0], log=b"fine")
+
+    first = await admin.get(path, params={"attempt": 1})
+
+    assert (await admin.get(path)).content == b"fine"
+    assert first.content == b"<script>\xff"
+    assert first.headers["content-type"].startswith("text/plain")
+    assert first.headers["x-content-type-options"] == "nosniff"
+    assert "it has had 2" in refused(await admin.get(path, params={"attempt": 3}), 404)
+
+
+async def test_following_shows_lines_as_they_come_and_ends_with_the_attempt(api, world):
+    lease = await start_command(world)
+    writer = api.context.logs.writer(RunKey(*lease[:2]), 1)
+    lines = await follow(api, lease)
+
+    await writer.write(b"one\n")
+    assert await anext(lines) == b"one\n"
+    await writer.write(b"two\n")
+    await writer.close()
+    await world.finish(lease, "failed", log=b"two\n")
+
+    assert [line async for line in lines] == [b"two\n"]
+    log_url = ok(await api.admin.get("/v1/runs"))["runs"][0]["log_url"]
+    assert (await api.admin.get(log_url)).content == b"one\ntwo\n"
+
+
+async def test_following_a_queued_run_waits_for_its_next_attempt(api, world):
+    await world.create(retry_backoff_s=0)
+    (first,) = await world.claim()
+    await world.finish(first, "failed", log=b"first")
+    reply = asyncio.ensure_future(anext(await follow(api, first)))
+
+    await world.finish((await world.claim())[0], log=b"second")
+
+    assert await reply == b"second"
+
+
+async def test_following_ends_if_the_run_is_cancelled_before_it_starts(api, world):
+    job = await world.create()
+    lines = await follow(api, (job.job_id, job.run_at))
+
+    await world.cancel((job.job_id, job.run_at))
+
+    assert [line async for line in lines] == []
+
+
+async def test_the_tail_stands_in_for_a_log_that_the_store_never_got(admin, world):
+    lease = await start_command(world)
+    await world.finish(lease, "failed", log=b"the end\n")
+
+    note, tail = (await admin.get(logs_of(lease))).text.splitlines()
+
+    assert "does not have this log" in note
+    assert tail == "the end"
+
+
+async def test_a_log_store_that_is_down_is_an_error_and_not_an_empty_log(settings, world, tmp_path):
+    (tmp_path / "a file").touch()
+    settings.log_store = f"file://{tmp_path}/a file/logs"
+    lease = await start_command(world)
+
+    async with open_api(settings) as api:
+        assert "log store" in refused(await api.admin.get(logs_of(lease)), 503)
