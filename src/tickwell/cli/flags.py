@@ -63,6 +63,10 @@ def instant(flag: str, text: str, tz: str = "UTC") -> datetime:
     from tickwell.model.times import parse_instant
 
     with blaming(flag):
+        if not any(char.isdigit() for char in text) and text.strip().lower() != "now":
+            raise Invalid(
+                f"{text[:60]!r} is not a time: write it like 2030-01-05 09:00, 'in 10m' or '2h ago'"
+            )
         return parse_instant(text, tz, now=datetime.now(UTC))
 
 

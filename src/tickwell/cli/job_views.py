@@ -6,7 +6,17 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from tickwell.cli.output import moment, note, print_fields, print_table, relative, say, span, state
+from tickwell.cli.output import (
+    moment,
+    note,
+    print_fields,
+    print_table,
+    relative,
+    say,
+    shortened,
+    span,
+    state,
+)
 from tickwell.model.errors import Invalid
 
 if TYPE_CHECKING:
@@ -99,10 +109,6 @@ def ticks_in_zone(ticks: Sequence[datetime], tz: str) -> str:
     return "\n".join(
         f"{tick.astimezone(zone):%a %Y-%m-%d %H:%M:%S %Z}  {relative(tick)}" for tick in ticks
     )
-
-
-def shortened(text: str, width: int) -> str:
-    return text if len(text) <= width else f"{text[: width - 3]}..."
 
 
 def _essentials(job: "Job", outlook: "Preview | None") -> dict[str, object]:

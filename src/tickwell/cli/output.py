@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 # Control characters but tab and newline, marks that reorder text, and lone surrogates.
 _UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_PADDING = re.compile(r"(?<! )(?: |\x1b\[[0-9;]*m)++$", re.MULTILINE)
 _NO_WRAPPING = 100_000
 _STATE_STYLES = {
     "green": ("active", "succeeded"),
@@ -87,6 +88,10 @@ def state(name: str) -> Styled:
     return Styled(name, next((key for key, names in _STATE_STYLES.items() if name in names), ""))
 
 
+def shortened(text: str, width: int) -> str:
+    return text if len(text) <= width else f"{text[: width - 3]}..."
+
+
 def moment(instant: datetime) -> str:
     return f"{instant.astimezone(UTC):%Y-%m-%d %H:%M:%S}Z"
 
@@ -155,4 +160,5 @@ def _print(table: "Table") -> None:
     console = console if fits else Console(width=_NO_WRAPPING)
     with console.capture() as drawn:
         console.print(table)
-    typer.echo(re.sub(r" +$", "", drawn.get(), flags=re.MULTILINE), nl=False)
+    # Rich pads each line to the table's width, which in a narrow terminal would wrap.
+    typer.echo(_PADDING.sub(lambda match: match[0].replace(" ", ""), drawn.get()), nl=False)

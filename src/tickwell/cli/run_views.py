@@ -4,8 +4,16 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
-from tickwell.cli.job_views import shortened
-from tickwell.cli.output import moment, print_fields, print_table, relative, say, span, state
+from tickwell.cli.output import (
+    moment,
+    print_fields,
+    print_table,
+    relative,
+    say,
+    shortened,
+    span,
+    state,
+)
 
 if TYPE_CHECKING:
     from tickwell.client import Attempt, Run
@@ -13,7 +21,7 @@ if TYPE_CHECKING:
 _DETAIL_WIDTH = 80
 _WAITS = {
     "due_time": "its due time",
-    "backoff": "the backoff before its next attempt",
+    "backoff": "its next attempt",
     "resume": "the job to be resumed",
     "overlap": "an earlier run of the job to end",
     "quota": "the team to fall below its max_concurrent",

@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
     from tickwell.client import Client
 
 app = typer.Typer()
+
+_RECENT_RUNS = 1000
 
 RunOrJob = Annotated[
     str,
@@ -142,15 +145,19 @@ def retry(
 
 
 def _run_id(client: "Client", run_or_job: str) -> str:
-    try:
+    from tickwell import client as api
+
+    with suppress(NotFound):
         parse_run_id(run_or_job)
-    except NotFound:
-        # Skipped records and runs made ahead of their time have nothing to show.
-        started = (run for run in client.runs.list(run_or_job, limit=1000) if run.started_at)
-        if (latest := next(started, None)) is None:
-            raise NotFound(f"no run of {run_or_job} has started yet") from None
-        return latest.run_id
-    return run_or_job
+        return run_or_job
+    try:
+        recent = client.runs.list(run_or_job, limit=_RECENT_RUNS)
+    except api.NotFound:
+        raise NotFound(f"{run_or_job!r} is neither a run's id nor a job") from None
+    # Skipped records and runs made ahead of their time have nothing to show.
+    if (latest := next((run for run in recent if run.started_at), None)) is None:
+        raise NotFound(f"no recent run of {run_or_job} has started: see tickwell runs list")
+    return latest.run_id
 
 
 def _decoded(pieces: Iterable[bytes]) -> Iterable[str]:

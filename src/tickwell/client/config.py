@@ -1,5 +1,6 @@
 """Which server to talk to, and as whom: from arguments, the environment, or the config file."""
 
+import json
 import os
 import re
 import tomllib
@@ -43,7 +44,8 @@ def find_server(url: str | None, token: str | None) -> tuple[str, str]:
 def _read_config() -> dict[str, str]:
     path = config_file()
     try:
-        saved = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        data = path.read_bytes()
+        saved = tomllib.loads(data.decode(json.detect_encoding(data), errors="replace"))
     except FileNotFoundError:
         return {}
     except OSError as error:

@@ -1,0 +1,62 @@
+from tests.support.waiting import wait_until
+from tickwell.client import verify_callback
+
+
+def test_a_team_is_created_edited_and_listed(tickwell, admin):
+    made = tickwell("teams create shop --max-concurrent 5 --allowed-pools default,gpu --json").json
+    assert (made["max_concurrent"], made["allowed_pools"]) == (5, ["default", "gpu"])
+    assert "shop" in tickwell("teams create shop", status=1).err
+    edited = tickwell("teams edit shop --allow-commands --weight 3 --json").json
+    assert edited == made | {"allow_commands": True, "weight": 3}
+    assert "default, gpu" in tickwell("teams show --team shop").out
+    assert "shop" in tickwell("teams list").out
+    assert tickwell("teams show --json").json["name"] == "default"
+
+
+def test_the_admin_acts_in_the_team_that_is_named(tickwell, admin):
+    tickwell("teams create named")
+    tickwell("jobs create theirs --at 'in 1d' --image busybox --team named")
+    tickwell("jobs show theirs --team named")
+    tickwell("jobs show theirs", status=1)
+    assert "nameless" in tickwell("jobs list --team nameless", status=1).err
+
+
+def test_a_token_works_in_its_role_until_it_is_revoked(tickwell, admin, monkeypatch):
+    tickwell("teams create audited")
+    token = tickwell("tokens create --team audited --role viewer --name ci").out.strip()
+    listed = tickwell("tokens list audited").out
+    assert "ci" in listed and token not in listed
+
+    def as_viewer(line, status):
+        with monkeypatch.context() as patch:
+            patch.setenv("TICKWELL_TOKEN", token)
+            return tickwell(line, status=status)
+
+    assert "audited" in as_viewer("teams show", 0).out
+    assert "editor" in as_viewer("jobs create --at 'in 1d' --image busybox", 1).err
+    assert token not in tickwell(f"tokens revoke {token} --team audited", status=1).err
+    tickwell("tokens revoke ci --team audited")
+    assert tickwell("tokens list audited --json").json == {"tokens": []}
+    wait_until(lambda: "token" in as_viewer("jobs list", None).err)
+
+
+def test_after_a_rotation_both_secrets_verify_a_callback(tickwell, team, receiver):
+    old = tickwell("teams signing-secret").out.strip()
+    new = tickwell("teams signing-secret --rotate --json").json["secret"]
+    assert old != new == tickwell("teams signing-secret").out.strip()
+    tickwell(f"jobs create a --at 'in 1d' --url {receiver.url()}")
+    run_id = tickwell("jobs run a --wait --json").json["run_id"]
+    [request] = receiver.requests
+    for secret in (old, new):
+        assert verify_callback(request.body, request.headers, secret).run_id == run_id
+
+
+def test_a_test_alert_fails_unless_every_url_takes_it(tickwell, admin, receiver):
+    good, bad = (f"json://127.0.0.1:{receiver.port}/{path}" for path in ("ok", "fail"))
+    tickwell(f"teams create paged --alert-url {good}")
+    assert "sent" in tickwell("teams test-alert paged").out
+    assert len(receiver.at("/ok")) == 1
+    tickwell(f"teams edit paged --alert-url {good} --alert-url {bad}")
+    tickwell("teams test-alert paged", status=1)
+    assert tickwell("teams edit paged --alert-url '' --json").json["alert_urls"] == []
+    assert "alert" in tickwell("teams test-alert paged", status=1).err
