@@ -1,0 +1,153 @@
+"""The list of jobs, a job's page, and its buttons."""
+
+import asyncio
+from datetime import timedelta
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Form, Query, Response
+from fastapi.responses import RedirectResponse
+
+from tickwell.console import charts, words
+from tickwell.console.templating import with_query
+from tickwell.console.visit import PAGE_SIZE, Visit, Visitor
+from tickwell.model.errors import Invalid, NotFound
+from tickwell.model.ids import is_job_id
+from tickwell.model.run import RunState
+from tickwell.model.schedule import parse_schedule
+from tickwell.service import job_control, run_control
+from tickwell.service.audits import AuditView, audit_job
+from tickwell.service.events import EventFilter, list_events
+from tickwell.service.glances import recent_runs
+from tickwell.service.jobs import JobFilter, get_job, list_jobs
+from tickwell.service.paging import Period
+from tickwell.service.runs import RunFilter, list_runs
+from tickwell.service.views import JobView, RunView
+from tickwell.store.job_lists import JobState
+
+router = APIRouter(prefix="/jobs")
+
+_STRIP_RUNS = 20
+_CHART_RUNS = 60
+_HISTORY_RUNS = 20
+_CHANGES = 5
+_AUDIT_PERIODS = {1: "1 h", 24: "24 h", 168: "7 d", 720: "30 d"}
+_QUICK_AUDIT_TICKS = 3600
+
+
+@router.get("")
+async def jobs(
+    visit: Visitor, q: str = "", state: JobState | None = None, cursor: str | None = None
+) -> Response:
+    if is_job_id(q := q.strip()):
+        return RedirectResponse(f"/jobs/{q}", 303)
+    wanted = JobFilter(q=q, state=state, cursor=cursor, limit=PAGE_SIZE)
+    page = await list_jobs(visit.context, visit.caller, wanted)
+    job_ids = [job.job_id for job in page.jobs]
+    strips = await recent_runs(visit.context, visit.caller, job_ids, _STRIP_RUNS)
+    return await visit.page(
+        "jobs.html", page=page, wanted=wanted, strips=strips, strip_length=_STRIP_RUNS
+    )
+
+
+@router.get("/{job_id}")
+async def job(
+    visit: Visitor,
+    job_id: str,
+    state: RunState | None = None,
+    cursor: str | None = None,
+    audit: Annotated[int | None, Query(ge=1, le=max(_AUDIT_PERIODS))] = None,
+) -> Response:
+    context, caller = visit.context, visit.caller
+    latest = await list_runs(context, caller, RunFilter(limit=_CHART_RUNS), job_id)
+    try:
+        found = await get_job(context, caller, job_id)
+    except NotFound:
+        url = with_query("/runs", job=job_id, team=caller.team.name)
+        return visit.go_to(url, "This job has been deleted. Its history stays.", "quiet")
+    audit_hours = audit or _quick_audit_hours(visit, found)
+    wanted = RunFilter(state=state, cursor=cursor, limit=_HISTORY_RUNS)
+    history, changes, audited = await asyncio.gather(
+        list_runs(context, caller, wanted, job_id),
+        list_events(context, caller, EventFilter(job_id=job_id, limit=_CHANGES)),
+        _audit(visit, job_id, audit_hours),
+    )
+    return await visit.page(
+        "job.html",
+        job=found,
+        page=history,
+        state=state,
+        events=changes.events,
+        durations=_duration_chart(visit, latest.runs),
+        audit=audited,
+        audit_hours=audit_hours,
+        audit_periods=_AUDIT_PERIODS,
+    )
+
+
+@router.post("/{job_id}/pause")
+async def pause(visit: Visitor, job_id: str) -> Response:
+    pausing = job_control.pause_job(visit.context, visit.caller, job_id)
+    return await visit.act(pausing, f"/jobs/{job_id}", "Paused. A running attempt will finish.")
+
+
+@router.post("/{job_id}/resume")
+async def resume(
+    visit: Visitor,
+    job_id: str,
+    catch_up: Annotated[Literal["skip", "once", "all"] | None, Form()] = None,
+) -> Response:
+    resuming = job_control.resume_job(visit.context, visit.caller, job_id, catch_up)
+    return await visit.act(resuming, f"/jobs/{job_id}", "Resumed.")
+
+
+@router.post("/{job_id}/run")
+async def run_now(visit: Visitor, job_id: str) -> Response:
+    run = await run_control.run_job(visit.context, visit.caller, job_id)
+    return RedirectResponse(f"/runs/{run.run_id}", 303)
+
+
+@router.post("/{job_id}/delete")
+async def delete(visit: Visitor, job_id: str) -> Response:
+    deleting = job_control.delete_job(visit.context, visit.caller, job_id)
+    return await visit.act(deleting, "/jobs", "Deleted. Its history stays under Runs.")
+
+
+def _quick_audit_hours(visit: Visit, job: JobView) -> int:
+    """A day, unless the job ticks so often that its page would be slow."""
+    if job.schedule is None:
+        return 24
+    ticks = parse_schedule(job.schedule, job.tz).count_between(
+        visit.now - timedelta(days=1), visit.now, _QUICK_AUDIT_TICKS
+    )
+    return 24 if ticks < _QUICK_AUDIT_TICKS else 1
+
+
+async def _audit(visit: Visit, job_id: str, hours: int) -> AuditView | str | None:
+    """The audit, or why there is none. A refresh leaves the one that the page has."""
+    if visit.is_refresh:
+        return None
+    period = Period(since=visit.now - timedelta(hours=hours))
+    try:
+        return await audit_job(visit.context, visit.caller, job_id, period)
+    except Invalid as error:
+        return str(error)
+
+
+def _duration_chart(visit: Visit, runs: list[RunView]) -> charts.Chart:
+    durations = []
+    for run in reversed(runs):
+        if run.started_at and run.finished_at:
+            seconds = (run.finished_at - run.started_at).total_seconds()
+            due = run.due_at.astimezone(visit.zone)
+            today = visit.now - run.due_at < timedelta(days=1)
+            outcome = words.outcome(run.state, run.attempt)
+            durations.append(
+                charts.Duration(
+                    seconds,
+                    words.tone(run.state, run.attempt),
+                    label=f"{due:%H:%M}" if today else f"{due.day} {due:%b}",
+                    tip=f"{words.seconds(seconds)}\n{outcome}\n{due:%a %H:%M:%S}",
+                    href=f"/runs/{run.run_id}",
+                )
+            )
+    return charts.duration_bars(durations, _CHART_RUNS)

@@ -1,0 +1,70 @@
+"""The overview, the workers and the forecast. The admin sees the whole installation."""
+
+import asyncio
+from datetime import timedelta
+
+from fastapi import APIRouter, Response
+
+from tickwell.console import charts
+from tickwell.console.charts import Period, Series
+from tickwell.console.visit import Visitor
+from tickwell.model.ids import BUCKETS
+from tickwell.service.forecast import read_forecast
+from tickwell.service.status import read_status
+from tickwell.service.trends import read_trends
+
+router = APIRouter()
+
+_PERIODS = {1: "1 hour", 6: "6 hours", 24: "24 hours", 168: "7 days"}
+_FORECAST_STEP_MINUTES = 15
+
+
+@router.get("/")
+async def overview(visit: Visitor, hours: int = 1) -> Response:
+    status, trends = await asyncio.gather(
+        read_status(visit.context, visit.caller), read_trends(visit.context, visit.caller, hours)
+    )
+    points = trends.points
+    period = Period(points[0].at, timedelta(seconds=trends.step_s), len(points), visit.zone)
+    outcomes = [
+        Series("Succeeded", "good", [point.succeeded for point in points]),
+        Series("Skipped", "quiet", [point.skipped for point in points]),
+        # A dead run's last attempt is among the failed ones.
+        Series("Failed attempt", "warn", [max(point.failed - point.dead, 0) for point in points]),
+        Series("Dead", "bad", [point.dead for point in points]),
+    ]
+    delays = [
+        Series("p99", "accent", [point.delay_p99_s for point in points]),
+        Series("Median", "good", [point.delay_p50_s for point in points]),
+    ]
+    waiting = [Series("Runs waiting", "busy", [point.backlog for point in points])]
+    return await visit.page(
+        "overview.html",
+        status=status,
+        failing=status.failing,
+        total=trends.total,
+        hours=hours,
+        periods=_PERIODS,
+        outcomes=charts.stacked_bars(period, outcomes),
+        delays=charts.curves(period, delays, charts.seconds_scale),
+        waiting=charts.curves(period, waiting, charts.count_scale),
+    )
+
+
+@router.get("/workers")
+async def workers(visit: Visitor) -> Response:
+    status = await read_status(visit.context, visit.caller)
+    return await visit.page("workers.html", status=status, buckets=BUCKETS)
+
+
+@router.get("/forecast")
+async def forecast(visit: Visitor) -> Response:
+    found = await read_forecast(visit.context, visit.caller)
+    step = _FORECAST_STEP_MINUTES
+    passed = found.since.minute % step
+    minutes = [0] * passed + found.runs_by_minute
+    counts = [sum(minutes[first : first + step]) for first in range(0, len(minutes), step)]
+    start = found.since - timedelta(minutes=passed)
+    period = Period(start, timedelta(minutes=step), len(counts), visit.zone)
+    chart = charts.stacked_bars(period, [Series("Runs due", "accent", counts)])
+    return await visit.page("forecast.html", forecast=found, chart=chart)
