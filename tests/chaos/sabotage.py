@@ -1,0 +1,61 @@
+"""Taking a guard out of a copy of the source, to show that the checker notices."""
+
+import re
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+import tickwell
+from tests.chaos import verdict
+
+
+class Sabotage(NamedTuple):
+    edits: list[tuple[str, str, str]]
+    """A file of the package, a pattern, and what to put in its place."""
+    faults: list[str]
+    """Those that the guard is there for."""
+    breaks: str
+
+
+SABOTAGES = {
+    # A run keeps its token from one attempt to the next, and any worker may report on it.
+    "fence": Sabotage(
+        [
+            (
+                "store/claims.py",
+                r"fence_token = (nextval.*),",
+                r"fence_token = coalesce(fence_token, \1),",
+            ),
+            ("store/results.py", r"AND worker_id = (\$\d)", r"AND \1::text IS NOT NULL"),
+        ],
+        ["worker-freeze", "worker-cut"],
+        verdict.STALE,
+    ),
+    "lease-expiry": Sabotage(
+        [("store/results.py", r"AND lease_until <", "AND false AND lease_until <")],
+        ["worker-kill"],
+        verdict.STUCK,
+    ),
+    # Jobs advance in one transaction, and their runs are made in the next.
+    "atomic-advance": Sabotage(
+        [
+            (
+                "store/firing.py",
+                r"( +await insert_runs.*\n.*\n)( +)(await _advance_jobs.*\n)",
+                r"\2\3\2await connection.execute('COMMIT; BEGIN')\n\1",
+            )
+        ],
+        ["scheduler-lose-commits"],
+        verdict.LOST,
+    ),
+}
+
+
+def copy_source(folder, sabotage=None):
+    """A round always runs a copy, so that editing the tree meanwhile does not change it."""
+    package = shutil.copytree(Path(tickwell.__file__).parent, folder / "tickwell")
+    for name, pattern, replacement in SABOTAGES[sabotage].edits if sabotage else []:
+        text, count = re.subn(pattern, replacement, (package / name).read_text())
+        assert count, f"the sabotage {sabotage!r} no longer fits {name}: {pattern}"
+        (package / name).write_text(text)
+    return folder

@@ -1,0 +1,96 @@
+"""The two that watch while a round runs: the receiver, and a count of what the store runs."""
+
+import asyncio
+import collections
+import contextlib
+import functools
+import sys
+import threading
+import time
+
+import asyncpg
+
+from tests.chaos.history import Delivery
+from tests.support.deployment import unix
+from tests.support.receiver import Receiver
+
+# A command job: it prints, so that it needs the log store, and then calls as a callback would.
+_CALL_BACK = """
+import json, os, socket, sys
+print("calling", flush=True)
+facts = {name[9:].lower(): value for name, value in os.environ.items() if name[:9] == "TICKWELL_"}
+body = json.dumps(facts | {"args": json.loads(facts["args"])})
+request = f"POST /quick HTTP/1.0\\r\\nContent-Length: {len(body)}\\r\\n\\r\\n{body}"
+with socket.create_connection(("127.0.0.1", sys.argv[1])) as receiver:
+    receiver.sendall(request.encode())
+    sys.exit(b" 200 " not in receiver.recv(100))
+"""
+
+
+class LoggingReceiver(Receiver):
+    # Seconds to hold a first attempt and a later one. A slow run's second attempt takes long, so
+    # that a thawed worker's stale result finds it still running.
+    _HOLDS = (("quick", 0, 0), ("flaky", 0, 0), ("brief", 0.15, 0.15), ("slow", 1.5, 3))
+
+    def __init__(self, deliveries):
+        super().__init__()
+        self.requests = collections.deque(maxlen=0)
+        self._deliveries = deliveries
+        for manner, *holds in self._HOLDS:
+            self.routes[f"/{manner}"] = functools.partial(self._answer, *holds)
+
+    def target(self, manner):
+        if manner == "command":
+            command = [sys.executable, "-IS", "-c", _CALL_BACK, str(self.port)]
+            return {"type": "command", "command": command}
+        return self.url(f"/{manner}")
+
+    def _answer(self, first_hold_s, later_hold_s, request, _):
+        facts = request.json
+        attempt, token = int(facts["attempt"]), int(facts["fence_token"])
+        accepted = request.path != "/flaky" or attempt > 1
+        run = (facts["args"], facts["run_id"], unix(facts["due_at"]))
+        delivery = Delivery(request.at, *run, attempt, token, accepted)
+        self._deliveries.append(delivery)
+        time.sleep(first_hold_s if attempt == 1 else later_hold_s)
+        return 200 if accepted else 500, delivery.reply.encode(), {}
+
+
+class RunningCounts:
+    """The most runs that each team was seen to have running in one snapshot of a database."""
+
+    def __init__(self, urls):
+        self.peaks = collections.Counter()
+        """By team id."""
+        self._done = threading.Event()
+        self._threads = [
+            threading.Thread(target=asyncio.run, args=(self._watch(url),)) for url in urls
+        ]
+
+    def __enter__(self):
+        for thread in self._threads:
+            thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self._done.set()
+        for thread in self._threads:
+            thread.join()
+
+    async def _watch(self, url):
+        while not self._done.is_set():
+            with contextlib.suppress(Exception):  # the database is often away
+                connection = await asyncpg.connect(url, timeout=2, target_session_attrs="primary")
+                try:
+                    while not self._done.is_set():
+                        await asyncio.wait_for(self._count(connection), 2)
+                        await asyncio.sleep(0.04)
+                finally:
+                    connection.terminate()
+            await asyncio.sleep(0.2)
+
+    async def _count(self, connection):
+        rows = await connection.fetch(
+            "SELECT team_id, count(*) FROM tickwell.queue WHERE state = 'running' GROUP BY team_id"
+        )
+        self.peaks |= collections.Counter(dict(rows))
