@@ -138,16 +138,16 @@ def _serve(pipe, certificate):
         tls.load_cert_chain(certificate)
 
     def answer():
-        question, path = pipe.recv()
-        pipe.send((len if question == "count" else _arrivals)(records[path]))
+        while True:
+            question, path = pipe.recv()
+            pipe.send((len if question == "count" else _arrivals)(records[path]))
 
     async def main():
         loop = asyncio.get_running_loop()
         server = await loop.create_server(
             lambda: _Connection(records), "127.0.0.1", 0, backlog=4096, ssl=tls
         )
-        loop.add_reader(pipe.fileno(), answer)
         pipe.send(server.sockets[0].getsockname()[1])
-        await server.serve_forever()
+        await asyncio.to_thread(answer)  # ends, and the process with it, when the pipe closes
 
     uvloop.run(main())

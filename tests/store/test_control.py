@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from tickwell.model.errors import Conflict, NotFound, Stale
-from tickwell.store import control, run_control
+from tickwell.store import control, queue, run_control
 
 EACH_MINUTE = "* * * * *"
 
@@ -188,3 +188,16 @@ async def test_another_team_cannot_touch_a_job_or_its_runs(world):
         await world.db.transact(control.pause_job, stranger, job.job_id)
     with pytest.raises(NotFound):
         await world.cancel((job.job_id, job.run_at), stranger)
+
+
+@pytest.mark.parametrize("lost_first", [True, False])
+async def test_a_cancellation_outlasts_the_loss_of_the_queue_row(world, clock, lost_first):
+    job = await world.create()
+    [lease] = await world.claim()
+    steps = [world.sql("DELETE FROM tickwell.queue"), world.cancel(lease)]
+    for step in steps if lost_first else reversed(steps):
+        await step
+    await clock.advance(1)
+    await world.db.transact(queue.restore_lost_rows)
+    assert await world.claim() == []
+    assert await world.runs(job, "cancelled")

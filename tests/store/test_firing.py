@@ -153,3 +153,12 @@ async def test_an_open_run_whose_queue_row_is_gone_is_queued_again(world, clock)
     assert await world.db.transact(queue.restore_lost_rows) == 1
     assert await world.db.transact(queue.restore_lost_rows) == 0
     assert len(await world.work()) == 1
+
+
+async def test_buckets_that_their_scheduler_neglects_are_fired_by_another(world, clock):
+    await world.create(schedule=EACH_MINUTE)
+    other = Firer(world.db, lambda: [])
+    for seconds, expected in [(70, 0), (10, 1)]:
+        await clock.advance(seconds)
+        await other.fire_neglected()
+        assert len(await world.claim()) == expected

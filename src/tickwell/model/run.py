@@ -9,6 +9,7 @@ RunState = Literal["queued", "running", "succeeded", "dead", "cancelled", "skipp
 Outcome = Literal["succeeded", "failed", "timed_out", "lost", "cancelled"]
 WaitingFor = Literal["due_time", "backoff", "resume", "overlap", "quota", "slot", "worker"]
 SkipReason = Literal["paused", "missed", "overlap", "expired", "max_queued"]
+StopReason = Literal["cancelled", "deleted", "replaced", "rescheduled"]
 
 
 @dataclass(slots=True)

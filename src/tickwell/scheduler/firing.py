@@ -7,7 +7,8 @@ from datetime import UTC, datetime, timedelta
 import structlog
 
 from tickwell.model.errors import Unavailable
-from tickwell.model.ids import format_job_id
+from tickwell.model.ids import BUCKETS, format_job_id
+from tickwell.model.job import TickingJob
 from tickwell.model.ticks import LOOK_AHEAD
 from tickwell.store import firing, jobs
 from tickwell.store.database import Connection, Database, read_clock
@@ -23,6 +24,7 @@ _HERD = 2000
 _SURE_RATE = 4000
 _HERD_SIGHT = timedelta(minutes=5)
 
+_NEGLECTED = timedelta(seconds=15)
 _EVER = datetime(1, 1, 2, tzinfo=UTC)
 
 Period = tuple[datetime, datetime]
@@ -40,14 +42,20 @@ class Firer:
     async def fire_due(self) -> float | None:
         """One batch of what is due soon, and one of the nearest herd that has jobs left."""
         now = await self._shard.run(read_clock)
-        fired = await self._fire((_EVER, now + LOOK_AHEAD), now)
+        fired = await self._fire(self._buckets(), (_EVER, now + LOOK_AHEAD), now)
         self._herds = {second for second in self._herds if second > now + LOOK_AHEAD}
         for second in sorted(self._herds):
-            if early := await self._fire((second, second), now):
+            if early := await self._fire(self._buckets(), (second, second), now):
                 fired += early
                 break
         self.worked_at = time.monotonic()
         return 0 if fired >= BATCH / 10 else POLL_S / 10 if fired else None
+
+    async def fire_neglected(self) -> float | None:
+        """Long overdue jobs of any bucket. Their scheduler may be alive, but cut off from here."""
+        now = await self._shard.run(read_clock)
+        fired = await self._fire(range(BUCKETS), (_EVER, now - _NEGLECTED), now)
+        return 0 if fired else None
 
     async def spot_herds(self) -> None:
         now = await self._shard.run(read_clock)
@@ -56,37 +64,29 @@ class Firer:
             if second - now <= 2 * LOOK_AHEAD + timedelta(seconds=count / _SURE_RATE):
                 self._herds.add(second)
 
-    async def _fire(self, period: Period, now: datetime) -> int:
-        teams = await self._shard.run(firing.due_teams, self._buckets(), *period)
+    async def _fire(self, buckets: Sequence[int], period: Period, now: datetime) -> int:
+        """One batch of the jobs whose next tick is in the period. Returns how many advanced."""
+        teams = await self._shard.run(firing.due_teams, buckets, *period)
         if not teams:
             return 0
         # Start after the team that came last, in case a batch does not reach them all.
         teams = sorted(teams, key=lambda team: (team <= self._last_team, team))[:BATCH]
-        locked: list[tuple[int, int]] = []
-        try:
-            return await self._shard.transact(self._fire_batch, teams, period, now, locked)
-        except Unavailable:
-            raise
-        except Exception:
-            if not locked:
-                raise
-            for team_id, job_id in locked:
-                await self._fire_alone(team_id, job_id, period[1])
-            return len(locked)
+        horizon = max(period[1], now + LOOK_AHEAD)
+        due: list[TickingJob] = []
 
-    async def _fire_batch(
-        self,
-        connection: Connection,
-        teams: list[int],
-        period: Period,
-        now: datetime,
-        locked: list[tuple[int, int]],
-    ) -> int:
-        due = await firing.lock_due_jobs(
-            connection, self._buckets(), teams, period, BATCH // len(teams)
-        )
-        locked[:] = [(job.team_id, job.job_id) for job in due]
-        advanced = await firing.fire(connection, due, now, period[1], bounded=True)
+        async def fire(connection: Connection) -> list[TickingJob]:
+            per_team = BATCH // len(teams)
+            due[:] = await firing.lock_due_jobs(connection, buckets, teams, period, per_team)
+            return await firing.fire(connection, due, now, horizon, bounded=True)
+
+        try:
+            advanced = await self._shard.transact(fire)
+        except Exception as error:
+            if isinstance(error, Unavailable) or not due:
+                raise
+            for job in due:
+                await self._fire_alone(job.team_id, job.job_id, horizon)
+            return len(due)
         if advanced:
             self._last_team = advanced[-1].team_id
         return len(advanced)

@@ -9,7 +9,7 @@ import structlog
 from tickwell.loops import Loops, new_process_id
 from tickwell.scheduler.buckets import BucketShare
 from tickwell.scheduler.firing import POLL_S, Firer
-from tickwell.scheduler.reaper import REAP_EVERY_S, Reaper
+from tickwell.scheduler.reaper import REAP_EVERY_S, STALLS_EVERY_S, Reaper
 from tickwell.scheduler.retention import RETENTION_EVERY_S, retain_logs, retain_shard
 from tickwell.scheduler.upkeep import UPKEEP_EVERY_S, keep_up
 from tickwell.scheduler.watch import start_watching
@@ -21,6 +21,7 @@ from tickwell.store.database import Database
 log = structlog.get_logger()
 
 _HERDS_EVERY_S = 4
+_NEGLECTED_EVERY_S = 5
 _MEND_EVERY_S = 15
 _FIRING_STALLED_S = 30
 
@@ -30,7 +31,7 @@ async def run_scheduler(settings: Settings, stop: asyncio.Event) -> None:
     async with open_cluster(settings) as cluster:
         # After a long stop, today may have no partition yet.
         await cluster.home.transact(partitions.create_ahead)
-        share = BucketShare(cluster.home, scheduler_id, settings)
+        share = BucketShare(cluster, scheduler_id, settings)
         firers: dict[Database, Firer] = {}
 
         def serve_shard(loops: Loops, shard: Database) -> None:
@@ -38,8 +39,10 @@ async def run_scheduler(settings: Settings, stop: asyncio.Event) -> None:
             reaper = Reaper(shard, settings.heartbeat_s)
             retain = partial(retain_shard, shard, settings)
             loops.start("firing", firer.fire_due, every_s=POLL_S)
+            loops.start("neglected", firer.fire_neglected, every_s=_NEGLECTED_EVERY_S)
             loops.start("herds", firer.spot_herds, every_s=_HERDS_EVERY_S)
             loops.start("reaper", reaper.reap, every_s=REAP_EVERY_S)
+            loops.start("stalls", reaper.end_stalls, every_s=STALLS_EVERY_S)
             loops.start("mending", reaper.mend, every_s=min(_MEND_EVERY_S, settings.lease_s))
             loops.start("upkeep", partial(keep_up, shard), every_s=UPKEEP_EVERY_S)
             loops.start("retention", retain, every_s=RETENTION_EVERY_S)

@@ -12,6 +12,7 @@ from datetime import datetime
 from tickwell.model.errors import NotFound, Stale
 from tickwell.model.ids import RunKey, format_job_id
 from tickwell.model.job import Job, edited, retimed
+from tickwell.model.run import StopReason
 from tickwell.model.spec import JobSpec
 from tickwell.model.ticks import Firing
 from tickwell.store import firing, jobs, queue
@@ -97,6 +98,7 @@ async def _change(
         await _end_pause(connection, old, now, "skip")
         await keep_revision(connection, old, now)
         if old.run_at:
+            await queue.restore_lost_rows(connection, RunKey(old.job_id, old.run_at))
             await _cancel_open_runs(connection, old, "rescheduled", only_tick=old.run_at)
         new.next_run_at = await _first_free_tick(connection, new, new.next_run_at)
     else:
@@ -175,7 +177,7 @@ async def _restate_open_runs(connection: Connection, old: Job, new: Job) -> None
 
 
 async def _cancel_open_runs(
-    connection: Connection, job: Job, reason: str, only_tick: datetime | None = None
+    connection: Connection, job: Job, reason: StopReason, only_tick: datetime | None = None
 ) -> None:
     """With `only_tick`, just that tick's run, and only if it is waiting."""
     rows = await connection.fetch(

@@ -1,9 +1,10 @@
 """Putting runs on the queue, and taking off those that will not start."""
 
 from collections.abc import Collection, Mapping, Sequence
+from typing import get_args
 
 from tickwell.model.ids import RunKey
-from tickwell.model.run import SkipReason
+from tickwell.model.run import SkipReason, StopReason
 from tickwell.model.ticks import NewRun
 from tickwell.store.database import Connection, columns
 
@@ -77,8 +78,11 @@ async def skip(connection: Connection, keys: Sequence[RunKey], reason: SkipReaso
     )
 
 
-async def cancel(connection: Connection, keys: Sequence[RunKey], reason: str) -> None:
-    """End these locked runs. A running one is marked: it ends when its attempt has."""
+async def cancel(connection: Connection, keys: Sequence[RunKey], reason: StopReason) -> None:
+    """End these locked runs. A running one is marked, and ends when its attempt has.
+
+    History gets the mark too, so that it outlasts even the loss of the queue row.
+    """
     if not keys:
         return
     await connection.execute(
@@ -86,14 +90,15 @@ async def cancel(connection: Connection, keys: Sequence[RunKey], reason: str) ->
         WITH marked AS (
             UPDATE tickwell.queue SET stop_reason = coalesce(stop_reason, $3)
             WHERE {ROWS_BY_KEY} AND lease_until IS NOT NULL
+            RETURNING job_id, due_at, team_id, trigger, 'open', NULL::timestamptz
         ), gone AS (
             DELETE FROM tickwell.queue WHERE {ROWS_BY_KEY} AND lease_until IS NULL
-            RETURNING job_id, due_at, team_id, trigger
+            RETURNING job_id, due_at, team_id, trigger, 'cancelled', tickwell.now()
         )
-        INSERT INTO tickwell.runs (job_id, due_at, team_id, trigger, state, reason, finished_at)
-        SELECT *, 'cancelled', $3, tickwell.now() FROM gone
+        INSERT INTO tickwell.runs (job_id, due_at, team_id, trigger, state, finished_at, reason)
+        SELECT *, $3 FROM marked UNION ALL SELECT *, $3 FROM gone
         ON CONFLICT (job_id, due_at) DO UPDATE
-        SET state = 'cancelled', reason = $3, finished_at = excluded.finished_at
+        SET state = excluded.state, finished_at = excluded.finished_at, reason = $3
         """,
         *columns(keys),
         reason,
@@ -159,19 +164,23 @@ async def unblock_all(connection: Connection) -> None:
     await unblock(connection, [row[0] for row in rows])
 
 
-async def restore_lost_rows(connection: Connection) -> int:
-    """Enqueue again every open run that has no queue row, and say how many. Needs a transaction.
+async def restore_lost_rows(connection: Connection, key: RunKey | None = None) -> int:
+    """Enqueue again open runs that have no queue row, and say how many. Needs a transaction.
 
-    Only a hand or a damaged restore makes such runs.
+    Only a hand or a damaged restore makes such runs. With no key given it looks at all that
+    are due.
     """
     suspects = await connection.fetch(
         """
         SELECT job_id, due_at FROM tickwell.runs AS run
-        WHERE state = 'open' AND due_at < tickwell.now()
+        WHERE state = 'open'
+          AND (job_id = $1 AND due_at = $2 OR $1 IS NULL AND due_at < tickwell.now())
           AND (SELECT true FROM tickwell.queue
                WHERE job_id = run.job_id AND due_at = run.due_at) IS NULL
+          AND (SELECT true FROM tickwell.jobs WHERE job_id = run.job_id)
         LIMIT 1000
-        """
+        """,
+        *(key or (None, None)),
     )
     if not suspects:
         return 0
@@ -190,16 +199,18 @@ async def restore_lost_rows(connection: Connection) -> int:
         )
         INSERT INTO tickwell.queue (
             job_id, due_at, ready_at, team_id, trigger, attempt,
-            priority, pool, kind, overlap, paused
+            priority, pool, kind, overlap, paused, stop_reason
         )
         SELECT job_id, due_at, due_at, run.team_id, trigger, attempt,
-               priority, pool, kind, overlap, paused
+               priority, pool, kind, overlap, paused,
+               CASE WHEN deleted_at IS NOT NULL THEN 'deleted' WHEN reason = ANY($3) THEN reason END
         FROM run JOIN tickwell.jobs USING (job_id)
         ON CONFLICT DO NOTHING
-        RETURNING job_id, due_at,
-                  (SELECT deleted_at FROM tickwell.jobs WHERE job_id = queue.job_id)
+        RETURNING job_id, due_at, stop_reason
         """,
         *columns(suspects),
+        get_args(StopReason),
     )
-    await cancel(connection, [RunKey(row[0], row[1]) for row in restored if row[2]], "deleted")
+    for reason in get_args(StopReason):
+        await cancel(connection, [RunKey(*row[:2]) for row in restored if row[2] == reason], reason)
     return len(restored)

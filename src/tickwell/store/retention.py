@@ -21,7 +21,11 @@ _OUTLIVED = {
     """,
     "job_revisions": "until < $1",
     "minutes": "minute < greatest($1, tickwell.now() - interval '8 days')",
-    "workers": "seen_at < greatest($1, tickwell.now() - interval '1 day')",
+    # A pool's last worker stays, to tell autoscaling how many slots one has.
+    "workers": """
+        seen_at < greatest($1, tickwell.now() - interval '1 day')
+        AND seen_at < (SELECT max(seen_at) FROM tickwell.workers WHERE pool = old.pool)
+    """,
     "schedulers": "lease_until < greatest($1, tickwell.now() - interval '1 day')",
 }
 

@@ -32,6 +32,7 @@ async def run_now(
 
 async def cancel_run(connection: Connection, team_id: int, key: RunKey) -> None:
     await jobs.read_job(connection, team_id, key.job_id, lock=True)
+    await queue.restore_lost_rows(connection, key)
     await connection.execute(
         "SELECT FROM tickwell.queue WHERE job_id = $1 AND due_at = $2 FOR UPDATE", *key
     )
@@ -39,16 +40,6 @@ async def cancel_run(connection: Connection, team_id: int, key: RunKey) -> None:
     if state != "open":
         raise Conflict(f"the run is {state}; only a queued or running run can be cancelled")
     await queue.cancel(connection, [key], "cancelled")
-    # In case its queue row had been lost, and the reaper has yet to notice.
-    await connection.execute(
-        """
-        UPDATE tickwell.runs
-        SET state = 'cancelled', reason = 'cancelled', finished_at = tickwell.now()
-        WHERE job_id = $1 AND due_at = $2 AND state = 'open'
-          AND NOT EXISTS (SELECT FROM tickwell.queue WHERE job_id = $1 AND due_at = $2)
-        """,
-        *key,
-    )
 
 
 async def retry_run(connection: Connection, team_id: int, key: RunKey) -> None:
