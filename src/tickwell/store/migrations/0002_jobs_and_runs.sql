@@ -53,7 +53,8 @@ CREATE INDEX jobs_due ON tickwell.jobs (team_id, next_run_at)
     WHERE next_run_at IS NOT NULL AND NOT paused;
 CREATE UNIQUE INDEX jobs_by_name ON tickwell.jobs (team_id, name)
     WHERE name IS NOT NULL AND deleted_at IS NULL;
-CREATE INDEX jobs_by_team ON tickwell.jobs (team_id, job_id) WHERE deleted_at IS NULL;
+CREATE INDEX jobs_by_team ON tickwell.jobs (team_id, (finished_at IS NULL), job_id)
+    WHERE deleted_at IS NULL;
 CREATE INDEX jobs_by_bucket ON tickwell.jobs ((job_id % 1024));
 CREATE INDEX jobs_paused ON tickwell.jobs (team_id, job_id) WHERE paused AND deleted_at IS NULL;
 CREATE INDEX jobs_by_set ON tickwell.jobs (team_id, set_name, job_id)
