@@ -4,12 +4,10 @@ python -m benchmarks.apply [--jobs 10000]
 """
 
 import argparse
-import tempfile
+import os
 import time
-from pathlib import Path
 
-from tests.support.installation import running_installation
-from tests.support.postgres import Postgres
+from benchmarks.rig import Rig
 from tests.support.processes import Processes
 from tickwell.importers.writer import write_job_file
 
@@ -46,20 +44,18 @@ def main():
         ("prune a tenth", apply, job_file(count - count // 10, day=2), f"{count // 10:,} deleted"),
     ]
 
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        Postgres(Path(folder, "postgres"), {"fsync": "on"}) as postgres,
-        Processes(Path(folder, "user"), {"TICKWELL_DATABASE_URL": postgres.url()}) as user,
-    ):
-        user.run("migrate").check_returncode()
-        with running_installation(Path(folder, "servers"), postgres.url()) as installation:
-            env = {"TICKWELL_URL": installation.url, "TICKWELL_TOKEN": installation.admin_token}
-            for title, command, text, expected in steps:
-                print(f"{count:,} jobs, {title}: ", end="", flush=True)
-                began = time.monotonic()
-                ended = user.run(*command, env=env, input=text)
-                assert expected in ended.stdout, ended.stderr
-                print(f"{time.monotonic() - began:.1f} s")
+    with Rig() as rig, Processes(rig.folder / "user") as user:
+        token = rig.api.headers["Authorization"].removeprefix("Bearer ")
+        env = {"TICKWELL_URL": rig.api.base_url, "TICKWELL_TOKEN": token}
+        for title, command, text, expected in steps:
+            print(f"{count:,} jobs, {title}: ", end="", flush=True)
+            began, server_cpu, own_cpu = time.monotonic(), rig.cpu_s(), os.times().children_user
+            ended = user.run(*command, env=env, input=text)
+            took = time.monotonic() - began
+            assert expected in ended.stdout, ended.stderr
+            cpu = {"cli": os.times().children_user - own_cpu, **(rig.cpu_s() - server_cpu)}
+            shares = ", ".join(f"{role} {s:.1f}" for role, s in cpu.items() if s >= 0.1)
+            print(f"{took:.1f} s (CPU seconds: {shares})")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from functools import cache
 from typing import Any
 
 from tickwell.cli.output import moment, say
@@ -12,7 +13,7 @@ from tickwell.model.schedule import has_hashes, parse_schedule
 
 _MARKS = {"created": ("+", "green"), "updated": ("~", "yellow"), "deleted": ("-", "red")}
 _VERBS = {"created": "create", "updated": "update", "deleted": "delete"}
-_TIMING = {"schedule", "tz", "end_at"}
+_TIMING = ("schedule", "tz", "end_at")
 _RUNS_SHOWN = 3
 _MOST_DETAILED = 200
 
@@ -69,10 +70,10 @@ def _show(value: Any) -> str:
 
 def _runs(step: Step) -> Iterator[str]:
     """The next runs before and after, where they differ."""
-    now = step.job.spec.model_dump(mode="json", include=_TIMING) if step.job else {}
+    now = step.job.spec.model_dump(mode="json", include=set(_TIMING)) if step.job else {}
     was = now | {field: old for field, (old, _) in step.outcome["changes"].items()}
-    before = _next_runs(step.outcome["previous_next_run_at"], was)
-    after = _next_runs(step.outcome["next_run_at"], now)
+    before = _next_runs(step.outcome["previous_next_run_at"], *map(was.get, _TIMING))
+    after = _next_runs(step.outcome["next_run_at"], *map(now.get, _TIMING))
     if step.action == "created":
         yield f"next runs: {after}"
     elif before != after:
@@ -80,17 +81,18 @@ def _runs(step: Step) -> Iterator[str]:
         yield f"next runs:      {after}"
 
 
-def _next_runs(first: str | None, job: dict[str, Any]) -> str:
+@cache
+def _next_runs(first: str | None, text: str | None, tz: str, end_at: str | None) -> str:
     if first is None:
         return "none"
     ticks = [datetime.fromisoformat(first)]
     # Where H falls depends on the team's name, which a token does not tell us.
-    if not job.get("schedule") or has_hashes(job["schedule"]):
+    if not text or has_hashes(text):
         return moment(ticks[0])
-    schedule = parse_schedule(job["schedule"], job["tz"], anchor=ticks[0])
-    end = job["end_at"] and datetime.fromisoformat(job["end_at"])
+    schedule = parse_schedule(text, tz, anchor=ticks[0])
+    end = end_at and datetime.fromisoformat(end_at)
     while len(ticks) < _RUNS_SHOWN and (tick := schedule.next_after(ticks[-1])):
         if end and tick > end:
             break
         ticks.append(tick)
-    return f"{', '.join(map(moment, ticks))} ({schedule.describe()}, {job['tz']})"
+    return f"{', '.join(map(moment, ticks))} ({schedule.describe()}, {tz})"

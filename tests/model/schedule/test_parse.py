@@ -54,6 +54,7 @@ def test_the_weekday_nearest_a_saturday_the_first_stays_in_its_month():
         ("H(0-60) * * * *", "out of range"),
         ("H/0 * * * *", "step"),
         ("0 0 H(28-31) 2 *", "never comes"),
+        ("0 0 */31 * 1#3", "never fire"),
         ("* * * *", "this has 4"),
         ("@dayly", "did you mean @daily"),
         ("@daily 09:00", "takes nothing after it"),
@@ -70,6 +71,10 @@ def test_the_weekday_nearest_a_saturday_the_first_stays_in_its_month():
 def test_a_refusal_names_its_cause(text, cause):
     with pytest.raises(Invalid, match=cause):
         parse_schedule(text)
+
+
+def test_a_date_that_comes_once_in_decades_is_found():
+    assert [tick.year for tick in ticks("0 0 29 2 */7", 4)] == [2032, 2060, 2088, 2128]
 
 
 def test_a_schedule_that_always_falls_in_a_gap_is_refused_in_that_zone_only():

@@ -102,14 +102,15 @@ def _check_every_pick_fires(fields: list[str]) -> None:
 def _cron(fields: tuple[str, ...], tz: str) -> Cron:
     pattern, zone = Pattern(fields), find_zone(tz)
     cron = (FixedTimeCron if pattern.has_fixed_time else ElapsedTimeCron)(pattern, zone)
-    every_day = fields[Field.DAY :] == ("*", "*", "*")
-    if not every_day and cron.first_from(_PROBE) is None:
-        if pattern.first_from(_PROBE.replace(tzinfo=None)):
-            cause = f"the clocks of {zone.key} always jump over its times"
-        else:
-            cause = "no date matches its day-of-month, month and day-of-week fields"
-        raise NeverFires(f"this schedule can never fire: {cause}", field="schedule")
-    return cron
+    if fields[Field.DAY :] == ("*", "*", "*"):
+        return cron
+    if not pattern.matches_some_date():
+        cause = "no date matches its day-of-month, month and day-of-week fields"
+    elif not pattern.has_fixed_time and cron.first_from(_PROBE) is None:
+        cause = f"the clocks of {zone.key} always jump over its times"
+    else:
+        return cron
+    raise NeverFires(f"this schedule can never fire: {cause}", field="schedule")
 
 
 def _interval(text: str) -> timedelta:

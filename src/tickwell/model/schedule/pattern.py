@@ -10,6 +10,12 @@ from cronsim.cronsim import Field
 from tickwell.model.schedule.fields import parse_field
 
 _FIELDS = tuple(Field)
+# Which days of a month match depends only on its length and on the weekday that it starts with,
+# and every pair of those occurs within 28 years.
+_MONTH_SHAPES = {
+    month: {calendar.monthrange(year, month): (year, month) for year in range(2001, 2029)}
+    for month in range(1, 13)
+}
 
 
 class Pattern:
@@ -25,6 +31,17 @@ class Pattern:
         _, minute, hour, day, _, weekday = (text[0] in "*?" for text in fields)
         self.needs_both_days = day or weekday
         self.has_fixed_time = not (minute or hour)
+
+    def matches_some_date(self) -> bool:
+        shapes: dict[tuple[int, int], tuple[int, int]] = {}
+        for month in self.months:
+            shapes.update(_MONTH_SHAPES[month].items())
+        search = _Search(self, datetime.min, 1)  # noqa: DTZ901
+        return any(
+            search.match_day(date(year, month, day))
+            for (_, length), (year, month) in shapes.items()
+            for day in range(1, length + 1)
+        )
 
     def first_from(self, wall: datetime) -> datetime | None:
         """The first match at or after a whole second, if there is one within fifty years."""
