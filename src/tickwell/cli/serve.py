@@ -34,7 +34,7 @@ def serve(
     workers: Annotated[
         str,
         typer.Option(metavar="N|MIN:MAX", help="Worker processes; a range follows the backlog."),
-    ] = "2",
+    ] = "1",
 ) -> None:
     """Run every role, on a private PostgreSQL unless TICKWELL_DATABASE_URL is set."""
     from tickwell.local import serve as installation

@@ -3,7 +3,6 @@
 import asyncio
 import itertools
 import os
-import shutil
 import signal
 import sys
 import time
@@ -27,8 +26,9 @@ class Roles:
         self._settings = settings
         self._numbers = itertools.count(1)
         self._liveness_folder = settings.data_dir / "alive"
-        shutil.rmtree(self._liveness_folder, ignore_errors=True)
-        self._liveness_folder.mkdir()
+        self._liveness_folder.mkdir(exist_ok=True)
+        for file in self._liveness_folder.glob("worker-*"):
+            file.unlink()
         self._api = self._start("api", "api", "--host", address.host, "--port", str(address.port))
         self._scheduler = self._start("scheduler", "scheduler")
         self._workers = [self._start_worker() for _ in range(workers)]
