@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import httpx
@@ -19,6 +20,7 @@ from tickwell.cli.main import main
 from tickwell.local.child import Child
 
 SHIPPED = Path(__file__).parents[2] / "deploy/monitoring"
+HERD_HOUR = (time.gmtime().tm_hour + 12) % 24
 
 
 @pytest.fixture(scope="module")
@@ -32,11 +34,11 @@ def installation(tmp_path_factory, new_database, pager):
     with running_installation(tmp_path_factory.mktemp("watched"), new_database()) as running:
         with running.client() as admin:
             urls = [pager.url("/page").replace("http", "json")]
-            admin.request("PATCH", "/v1/teams/default", json={"alert_urls": urls})
+            admin.teams.edit("default", alert_urls=urls, allow_commands=True)
             broken = {"type": "command", "command": "echo disk is full; exit 3"}
             jobs = [
                 {"name": "backup", "schedule": "* * * * * *", "target": broken, "max_retries": 0},
-                *({"schedule": "0 0 * * *", "target": pager.url()} for _ in range(300)),
+                *({"schedule": f"0 {HERD_HOUR} * * *", "target": pager.url()} for _ in range(300)),
             ]
             admin.request("POST", "/v1/jobs:batchCreate", json={"jobs": jobs})
         yield running
@@ -100,7 +102,10 @@ def test_every_dashboard_query_finds_data_and_a_rule_fires(prometheus):
 
 
 def test_a_scheduler_alerts_once_with_what_the_command_printed(installation, pager):
-    (alert,) = wait_until(lambda: pager.at("/page"))
+    def about_backup():
+        return [each for each in pager.at("/page") if "backup" in each.json["title"]]
+
+    (alert,) = wait_until(about_backup)
     assert alert.json["title"] == "[default] backup failed"
     assert "| disk is full" in alert.json["message"]
 
@@ -113,6 +118,6 @@ def test_status_in_the_terminal(tickwell):
 
 def test_forecast_in_the_terminal(tickwell):
     shown = tickwell("forecast")
-    assert re.search(r"00:00:00Z +301\n", shown)
-    assert re.search(r"default +300 +0 0 \* \* \* +H H 0 \* \* \*", shown)
+    assert re.search(rf"{HERD_HOUR:02}:00:00Z +301\n", shown)
+    assert re.search(rf"default +300 +0 {HERD_HOUR} \* \* \* +H H {HERD_HOUR} \* \* \*", shown)
     assert json.loads(tickwell("forecast", "--json", "--team", "default"))["team"] == "default"

@@ -100,6 +100,13 @@ def test_a_suggested_schedule_spreads_what_is_not_spread(text, suggestion):
         assert runs[1] == pytest.approx(runs[0], abs=1)
 
 
+def test_a_job_that_can_no_longer_be_read_spoils_no_forecast():
+    survey = Survey(NOW, 1440)
+    survey.add(group("0 12 * * *", tz="Nowhere/Gone"))
+    survey.add(group("0 12 * * *"))
+    assert survey.outlook().forecast(None, NOW).runs == 1
+
+
 def test_an_old_outlook_still_covers_the_day_from_now():
     survey = Survey(NOW, 2880)
     survey.add(group("0 12 * * *", jobs=500))

@@ -118,7 +118,8 @@ def _print_forecast(forecast: "Forecast") -> None:
             for hour, runs in hours.items()
         ],
     )
-    _section(["peak", "runs in that second"], [[peak.at, peak.runs] for peak in forecast.peaks[:5]])
+    peaks = [peak for peak in forecast.peaks[:5] if peak.runs > 1]
+    _section(["peak", "runs in that second"], [[peak.at, peak.runs] for peak in peaks])
     _section(
         ["team", "cap", "a run takes", "at", "the cap delays runs by"],
         [

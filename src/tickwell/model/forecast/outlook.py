@@ -7,6 +7,7 @@ from typing import Self
 
 from pydantic import BaseModel
 
+from tickwell.model.errors import Invalid
 from tickwell.model.forecast.advice import bursts, cap_waits, spread_schedule
 from tickwell.model.forecast.load import Group, Load
 from tickwell.model.forecast.report import CapDelay, Forecast, Peak, Spreadable
@@ -73,11 +74,14 @@ class Survey:
 
     def add(self, group: Group) -> None:
         self.jobs += group.jobs
+        try:
+            self.load.add(group)
+        except Invalid:
+            return  # a schedule or zone that can no longer be read: the jobs will be set aside
         if group.schedule and (suggestion := spread_schedule(group)):
             herd = group.schedule, group.tz, suggestion
             self._herds[herd] += group.jobs
             self._examples.setdefault(herd, group.examples)
-        self.load.add(group)
 
     def conclude(self, team: Team, run_s: float) -> Self:
         """Once all of a team's jobs are in."""
