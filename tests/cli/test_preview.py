@@ -28,3 +28,8 @@ def test_a_hashed_schedule_asks_for_the_name(tickwell):
 )
 def test_a_wrong_schedule_fails_with_its_cause(tickwell, line, cause):
     assert cause in tickwell(f"preview {line}", status=1).err
+
+
+@pytest.mark.parametrize("command", ["preview", "jobs create a --command true --schedule"])
+def test_an_unquoted_schedule_is_told_to_use_quotes(tickwell, command):
+    assert "in quotes" in tickwell(f"{command} 0 9 README.md src README.md src", status=2).err

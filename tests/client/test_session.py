@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.ports import free_port
 from tickwell.client import ApiError, Client, Conflict, NotFound, Stale, Unreachable, session
+from tickwell.model.errors import Invalid
 
 JOB_ID, RUN_ID = "job_0000000000000401", "run_0000000000000401_06000000000000"
 RUN = {"run_id": RUN_ID, "job_id": JOB_ID, "due_at": "2030-01-01T00:00:00Z"}
@@ -77,6 +78,13 @@ def test_a_delete_whose_first_try_worked_unheard_is_no_error(client, script):
     client.jobs.delete(JOB_ID)
     with pytest.raises(NotFound):
         client.jobs.delete(JOB_ID)
+
+
+@pytest.mark.parametrize("key", ["a\nb", "é", " a"])
+def test_a_key_that_no_header_can_carry_is_refused_unsent(client, receiver, key):
+    with pytest.raises(Invalid, match="Idempotency-Key"):
+        client.jobs.run(JOB_ID, idempotency_key=key)
+    assert receiver.requests == []
 
 
 def test_a_rate_limit_is_waited_out_for_any_request(client, script, waits):

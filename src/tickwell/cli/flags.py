@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from tickwell.model.errors import Invalid
 
@@ -16,6 +17,17 @@ Since = Annotated[
     str | None, typer.Option(metavar="TIME", help='From this time: 2h, "2h ago" or a date, in UTC.')
 ]
 Until = Annotated[str | None, typer.Option(metavar="TIME", help="Up to this time.")]
+
+
+class QuotingCommand(TyperCommand):
+    """Explains the usual cause of too many words: the shell has expanded a schedule's stars."""
+
+    allow_extra_args = True
+
+    def invoke(self, ctx: Any) -> Any:
+        if ctx.args:
+            ctx.fail("Too many words. Put a schedule, a time or a command in quotes: '0 9 * * *'")
+        return super().invoke(ctx)
 
 
 def option(metavar: str, help: str, *names: str, **more: Any) -> Any:

@@ -13,7 +13,7 @@ from tickwell.cli.connection import (
     connect,
     first_items,
 )
-from tickwell.cli.flags import Since, Until, given, option, period, with_flags
+from tickwell.cli.flags import QuotingCommand, Since, Until, given, option, period, with_flags
 from tickwell.cli.job_flags import DURATION_FLAGS, JobFlags
 from tickwell.cli.job_views import label, print_audit, print_job, print_jobs, print_outcome
 from tickwell.cli.output import complain, note, print_json, say
@@ -31,7 +31,7 @@ JobArgument = Annotated[
 KeyOption = Annotated[str | None, option("KEY", "A repeat with this key gets the first answer.")]
 
 
-@app.command()
+@app.command(cls=QuotingCommand)
 @with_flags
 def create(
     name: Annotated[
@@ -94,7 +94,7 @@ def show(job: JobArgument, team: TeamOption = None, as_json: JsonOption = False)
         (print_json if as_json else print_job)(client.jobs.get(job))
 
 
-@app.command()
+@app.command(cls=QuotingCommand)
 @with_flags
 def edit(
     job: JobArgument,

@@ -6,14 +6,14 @@ from typing import Annotated
 import typer
 
 from tickwell.cli.connection import JsonOption
-from tickwell.cli.flags import blaming, instant
+from tickwell.cli.flags import QuotingCommand, blaming, instant
 from tickwell.cli.job_views import print_warnings, ticks_in_zone
 from tickwell.cli.output import print_json, say
 
 app = typer.Typer()
 
 
-@app.command()
+@app.command(cls=QuotingCommand)
 def preview(
     schedule: Annotated[
         str, typer.Argument(metavar="SCHEDULE", help="In quotes, such as '0 9 * * MON-FRI'.")

@@ -125,6 +125,9 @@ class Session:
         headers: Mapping[str, str],
         timeout: float | httpx.Timeout | None,
     ) -> httpx.Request:
+        for name, value in headers.items():
+            if not re.fullmatch(r"[!-~]([ -~]*[!-~])?", value):
+                raise Invalid(f"The {name} must be one line of ASCII, with no space around it")
         try:
             return self._http.build_request(
                 method,

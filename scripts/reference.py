@@ -1,0 +1,130 @@
+"""Write docs/cli.md and docs/settings.md from the code: python -m scripts.reference"""
+
+import inspect
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+import typer
+from pydantic.fields import FieldInfo
+
+from tickwell.cli.main import SECTIONS, load_command
+from tickwell.settings import Settings
+
+DOCS = Path(__file__).parents[1] / "docs"
+NOTICE = "<!-- Written by `python -m scripts.reference` from {}. Edit that, not this. -->"
+
+CLI_INTRODUCTION = """\
+# The command line
+
+Commands that talk to a server find it through `TICKWELL_URL` and `TICKWELL_TOKEN`, or else the keys
+`url` and `token` of `$XDG_CONFIG_HOME/tickwell/config.toml` (by default under `~/.config`), which
+`tickwell serve` writes. `tickwell --install-completion` sets up your shell to complete commands,
+options and job names.
+
+| Convention | |
+| --- | --- |
+| `JOB` | A job's name or id. A deleted job's history is found by its id |
+| `DURATION` | `90s`, `10m`, `1h30m`, `7d`; a bare number is seconds |
+| `TIME` | `now`, `in 10m`, `2h ago`, `2030-01-05 09:00` or RFC 3339. With no offset it is read in \
+the job's zone, and for `--since` and `--until` in UTC |
+| `--team NAME` | The team that the admin's token acts in; without it, `default` |
+| `--json` | Print JSON, with the API's field names. Use it in scripts: tables may change |
+| Output | Results go to standard output; remarks, warnings and errors to standard error. Control \
+characters in names, errors and logs are spelled out, as in `\\x1b` |
+| Exit status | 0 for success, 1 for a failure or a refusal, 2 for a wrong command or option |
+"""
+
+SETTINGS_INTRODUCTION = """\
+# Settings
+
+Every setting is an environment variable, read when a process starts. An empty one counts as unset,
+and a wrong one stops the process with a message that names it. Names that end in `_S` are seconds.
+The data folder is `$XDG_DATA_HOME/tickwell` by default, or else `~/.local/share/tickwell`.
+
+## Servers
+"""
+
+CLIENT_SETTINGS = """
+## The command line and the Python client
+
+| Variable | Default | Meaning |
+| --- | --- | --- |
+| `TICKWELL_URL` | `url` in the config file | The server to talk to. |
+| `TICKWELL_TOKEN` | `token` in the config file | The admin's token, or a team's. |
+
+[The Python client](client.md#connecting) says where the config file is.
+"""
+
+
+def cli_page() -> str:
+    lines = [NOTICE.format("src/tickwell/cli/"), "", CLI_INTRODUCTION]
+    for title, entries in SECTIONS.items():
+        lines += [f"## {title}", ""]
+        for name in entries:
+            lines += _describe(f"tickwell {name}", load_command(name))
+    return "\n".join(lines)
+
+
+def settings_page() -> str:
+    rows = [
+        _row(f"`TICKWELL_{name.upper()}`", _default(field), _meaning(field))
+        for name, field in Settings.model_fields.items()
+    ]
+    head = [NOTICE.format("src/tickwell/settings.py"), "", SETTINGS_INTRODUCTION]
+    table = [_row("Variable", "Default", "Meaning"), _row("---", "---", "---"), *rows]
+    return "\n".join([*head, *table, CLIENT_SETTINGS])
+
+
+PAGES = {"cli.md": cli_page, "settings.md": settings_page}
+
+
+def _describe(path: str, command: Any) -> Iterator[str]:
+    if subcommands := getattr(command, "commands", None):
+        for name, subcommand in subcommands.items():
+            yield from _describe(f"{path} {name}", subcommand)
+        return
+    context = typer.Context(command)
+    usage = " ".join([path, *command.collect_usage_pieces(context)])
+    prose, _, examples = inspect.cleandoc(command.help).partition("\b\n")
+    yield from [f"### {path}", "", f"    {usage}", "", prose.strip(), ""]
+    if examples:
+        yield from [*(f"    {line.strip()}" for line in examples.splitlines()), ""]
+    records = filter(None, (each.get_help_record(context) for each in command.params))
+    if rows := [_row(f"`{_form(form)}`", _escaped(meaning)) for form, meaning in records]:
+        yield from [_row("Argument or option", "Meaning"), _row("---", "---"), *rows, ""]
+
+
+def _form(text: str) -> str:
+    """An option's type shows that it takes a value; an argument's says nothing."""
+    return text if text.startswith("-") else text.removesuffix(" <str>")
+
+
+def _default(field: FieldInfo) -> str:
+    # Where the description gives the default, the value may depend on the machine.
+    if field.default_factory or field.default in (None, []) or "by default" in _meaning(field):
+        return ""
+    return f"`{str(field.default).lower()}`"
+
+
+def _meaning(field: FieldInfo) -> str:
+    assert field.description, "every setting has a docstring"
+    if get_origin(field.annotation) is not Literal:
+        return field.description
+    choices = ", ".join(f"`{choice}`" for choice in get_args(field.annotation))
+    return f"{field.description} One of {choices}."
+
+
+def _escaped(help_text: str) -> str:
+    """Help is plain text, in which Markdown would take a schedule's stars for emphasis."""
+    return re.sub(r"([*<$])", r"\\\1", help_text)
+
+
+def _row(*cells: str) -> str:
+    return "| " + " | ".join(" ".join(cell.split()).replace("|", r"\|") for cell in cells) + " |"
+
+
+if __name__ == "__main__":
+    for file_name, page in PAGES.items():
+        (DOCS / file_name).write_text(page(), encoding="utf-8")
