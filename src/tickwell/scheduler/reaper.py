@@ -1,11 +1,13 @@
 """Taking runs back from workers that have gone silent."""
 
+import math
 import time
 
 import structlog
 
 from tickwell.store import queue, results, slots, stalls
 from tickwell.store.database import Database
+from tickwell.store.hosts import CONNECT_TIMEOUT_S
 
 log = structlog.get_logger()
 
@@ -19,20 +21,22 @@ class Reaper:
     def __init__(self, shard: Database, heartbeat_s: float) -> None:
         self._shard = shard
         self._patience_s = heartbeat_s + _OUTAGE_S
-        self._reached_at = self._steady_since = time.monotonic()
+        self._reached_at = time.monotonic()
+        self._patient_until = self._reached_at + self._patience_s
 
     async def reap(self) -> float | None:
         """After an outage every lease looks expired, so workers first get time to renew theirs."""
         try:
             expired = await self._shard.run(results.any_lease_expired)
         except Exception:
-            self._reached_at = 0
+            self._reached_at = -math.inf
             raise
         now = time.monotonic()
         if now - self._reached_at > _OUTAGE_S:
-            self._steady_since = now
+            # A worker may have just begun to wait for the host that is gone.
+            self._patient_until = now + CONNECT_TIMEOUT_S + self._patience_s
         self._reached_at = now
-        if not expired or now - self._steady_since < self._patience_s:
+        if not expired or now < self._patient_until:
             return None
         reaped = await self._shard.transact(results.reap)
         if reaped:

@@ -1,0 +1,81 @@
+"""Connections, when servers and their clients freeze or go away."""
+
+import asyncio
+
+import pytest
+
+from tests.support.pgbouncer import PgBouncer
+from tests.support.ports import free_port
+from tests.support.proxy import Proxy
+from tests.support.waiting import eventually
+from tickwell.model.errors import Misconfigured, Unavailable
+from tickwell.store import stalls
+from tickwell.store.database import Database, read_clock, transaction
+
+LOCK = "SELECT FROM tickwell.installation FOR UPDATE"
+
+
+def at_ports(url, postgres, *ports):
+    hosts = ",".join(f"127.0.0.1:{port}" for port in ports)
+    return url.replace(f"127.0.0.1:{postgres.port}", hosts)
+
+
+async def test_a_host_that_is_dead_or_frozen_is_passed_over(postgres, database_url):
+    with Proxy(postgres.port) as frozen:
+        frozen.stall()
+        url = at_ports(database_url, postgres, free_port(), frozen.port, postgres.port)
+        async with Database(url) as database:
+            assert await database.run(read_clock)
+
+
+async def test_work_that_waits_for_a_frozen_host_fails_once_another_is_the_primary(
+    postgres, database_url
+):
+    with Proxy(postgres.port) as first:
+        async with Database(
+            at_ports(database_url, postgres, first.port, postgres.port)
+        ) as database:
+            with pytest.raises(Unavailable):
+                async with database.connection(timeout_s=None) as connection:
+                    first.stall()
+                    await read_clock(connection)
+            assert await database.run(read_clock)
+
+
+async def test_a_slow_statement_is_not_taken_for_a_failover(postgres, database_url):
+    url = at_ports(database_url, postgres, postgres.port, postgres.port)
+    async with Database(url) as database, database.connection(timeout_s=None) as connection:
+        assert await connection.fetchval("SELECT true FROM pg_sleep(2.2)")
+
+
+async def test_a_refusal_is_told_apart_from_an_outage(postgres):
+    async with Database(postgres.url("no_such_database")) as database:
+        with pytest.raises(Misconfigured, match="no_such_database"):
+            await database.run(read_clock)
+    async with Database(at_ports(postgres.url(), postgres, free_port())) as database:
+        with pytest.raises(Unavailable):
+            await database.run(read_clock)
+
+
+async def test_the_planner_is_set_up_only_where_no_pooler_is_in_between(
+    postgres, database_url, tmp_path
+):
+    with PgBouncer(tmp_path, postgres) as pooler:
+        for url, expected in ((database_url, "off"), (pooler.instead_of(database_url), "on")):
+            async with Database(url) as database, database.connection() as connection:
+                assert await connection.fetchval("SHOW enable_seqscan") == expected
+                assert await connection.fetchval("SHOW application_name") == "tickwell"
+
+
+async def test_a_process_that_freezes_mid_statement_loses_its_locks(cluster, monkeypatch):
+    monkeypatch.setattr(stalls, "STALL_S", 0.2)
+    home = cluster.home
+    with pytest.raises(Unavailable):
+        async with home.connection(timeout_s=None) as frozen, transaction(frozen):
+            await frozen.execute(LOCK)
+            await frozen.execute("SET LOCAL idle_in_transaction_session_timeout = '2s'")
+            await frozen.prepare("SELECT 'never executed'")
+            await asyncio.sleep(2.2)  # the server's own timeout passes it by
+            assert await eventually(lambda: home.run(stalls.end_stalled_transactions)) == 1
+            await home.run(lambda other: other.execute(LOCK))
+            await read_clock(frozen)
