@@ -1,7 +1,6 @@
 """The cluster that a round torments: every part real, and each free to die."""
 
 import contextlib
-import os
 import threading
 from collections import defaultdict
 from pathlib import Path
@@ -52,7 +51,7 @@ class Installation(contextlib.ExitStack):
         for number, arguments in enumerate(_ROLES * _REPLICAS):
             clock_file = self._folder / f"clock-{number}"
             clock_file.write_text("+0")
-            role = self.deployment.launch(*arguments, proxied=True, env=_own_clock(clock_file))
+            role = self.deployment.launch(*arguments, proxied=True, env=own_clock(clock_file))
             self._clock_files[role] = clock_file
         for role in self.deployment.roles:
             role.wait_until_up()
@@ -78,10 +77,12 @@ class Installation(contextlib.ExitStack):
         return {int(row.split("|")[0]): row.split("|")[1] for row in rows.splitlines()}
 
 
-def _own_clock(file):
-    found = [*Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")]
+def own_clock(file):
+    """The variables that keep a process's wall clock as far ahead as the file says."""
+    places = ("lib*/faketime", "lib/*/faketime", "local/lib/faketime")
+    found = [path for each in places for path in Path("/usr").glob(f"{each}/libfaketimeMT.so.1")]
     return {
-        "LD_PRELOAD": os.fspath(found[0]) if found else require("libfaketime"),
+        "LD_PRELOAD": found[0] if found else require("libfaketime"),
         "FAKETIME_TIMESTAMP_FILE": file,
         "FAKETIME_CACHE_DURATION": 1,
         "FAKETIME_DONT_FAKE_MONOTONIC": 1,

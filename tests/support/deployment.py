@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import re
 import signal
+import threading
 import time
 from datetime import UTC, datetime
 
@@ -17,6 +18,7 @@ ADMIN_TOKEN = "admin-token-of-the-tests-0123456789"
 SECRET_KEY = "secret-key-of-the-tests-0123456789"
 DEADLINE_S = 120
 
+_STARTING = threading.Lock()  # Processes numbers its logs, and faults start roles side by side
 _PORT = re.compile(r"(?<=127\.0\.0\.1:)\d+")
 
 
@@ -44,7 +46,8 @@ class Role:
         self._start = lambda: processes.start(*arguments, env=env)
 
     def launch(self):
-        self.process = self._start()
+        with _STARTING:
+            self.process = self._start()
         return self
 
     def wait_until_up(self):
