@@ -1,6 +1,5 @@
 """The request that a callback sends, signed as Standard Webhooks describes."""
 
-import hmac
 import json
 import re
 import string
@@ -11,6 +10,9 @@ from functools import lru_cache, partial
 from json.encoder import encode_basestring
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
+
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.hmac import HMAC
 
 from tickwell.model.attempt import Attempt, rfc3339
 from tickwell.model.errors import TickwellError
@@ -51,12 +53,7 @@ def build_request(attempt: Attempt, credentials: Credentials, now: int) -> Reque
         ).encode()
 
     signed = f"{run_id}.{now}.".encode() + body
-    signatures = b" v1,".join(
-        [
-            b2a_base64(hmac.digest(key, signed, "sha256"), newline=False)
-            for key in credentials.signing_keys
-        ]
-    )
+    signatures = b" v1,".join([_sign(key, signed) for key in credentials.signing_keys])
     own_headers = (
         f"webhook-id: {run_id}\nwebhook-timestamp: {now}\nIdempotency-Key: {run_id}\n"
         f"Tickwell-Job-Id: {job_id}\nTickwell-Due-At: {due_at}\n"
@@ -64,6 +61,17 @@ def build_request(attempt: Attempt, credentials: Credentials, now: int) -> Reque
         "webhook-signature: v1,"
     ).encode() + signatures
     return Request(method, url, headers + own_headers.split(b"\n"), body)
+
+
+def _sign(key: bytes, message: bytes) -> bytes:
+    mac = _keyed(key).copy()
+    mac.update(message)
+    return b2a_base64(mac.finalize(), newline=False)
+
+
+@lru_cache(maxsize=4096)
+def _keyed(key: bytes) -> HMAC:
+    return HMAC(key, SHA256())
 
 
 @lru_cache(maxsize=256)

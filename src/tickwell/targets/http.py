@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
 import certifi
 import pycurl
@@ -42,6 +41,7 @@ class HttpRunner:
         self._waiting: deque[tuple[Attempt, Credentials]] = deque()
         self._active: dict[int, Transfer] = {}
         self._idle: list[Transfer] = []
+        self._by_handle: dict[pycurl.Curl, Transfer] = {}
         self._next_turn: asyncio.Handle | None = None
         self._turn_is_due = False
         self._moved_at = 0.0
@@ -65,8 +65,8 @@ class HttpRunner:
         if self._next_turn:
             self._next_turn.cancel()
         self._multi.close()
-        for transfer in [*self._idle, *self._active.values()]:
-            transfer.close()
+        for handle in self._by_handle:
+            handle.close()
         self._files.close()
 
     def _schedule(self, pause_s: float) -> None:
@@ -98,7 +98,7 @@ class HttpRunner:
         count, now = min(len(self._waiting), _STARTS_PER_TURN), int(time.time())
         for _ in range(count):
             attempt, credentials = self._waiting.popleft()
-            transfer = self._idle.pop() if self._idle else Transfer(self._guard, self._ca_bundle)
+            transfer = self._idle.pop() if self._idle else self._new_transfer()
             try:
                 transfer.prepare(attempt, credentials, now)
             except (TickwellError, pycurl.error, ValueError) as error:
@@ -106,21 +106,26 @@ class HttpRunner:
                 self._report(attempt, Result("failed", str(error)))
                 continue
             self._active[attempt.fence_token] = transfer
-            self._multi.add_handle(transfer)
+            self._multi.add_handle(transfer.curl)
         return count
 
+    def _new_transfer(self) -> Transfer:
+        transfer = Transfer(self._guard, self._ca_bundle)
+        self._by_handle[transfer.curl] = transfer
+        return transfer
+
     def _collect(self) -> int:
-        done: Any
-        failed: Any
         _, done, failed = self._multi.info_read()
-        for transfer in done:
+        for handle in done:
+            transfer = self._by_handle[handle]
             self._finish(transfer, transfer.result())
-        for transfer, code, message in failed:
+        for handle, code, message in failed:
+            transfer = self._by_handle[handle]
             self._finish(transfer, transfer.result(code, message))
         return len(done) + len(failed)
 
     def _finish(self, transfer: Transfer, result: Result) -> None:
-        self._multi.remove_handle(transfer)
+        self._multi.remove_handle(transfer.curl)
         del self._active[transfer.attempt.fence_token]
         self._idle.append(transfer)
         self._report(transfer.attempt, result)

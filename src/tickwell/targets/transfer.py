@@ -1,6 +1,7 @@
 """One libcurl handle, used for one callback after another."""
 
 import socket
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any
 
@@ -20,28 +21,31 @@ _READ_BYTES = 64 * 1024
 _USER_AGENT = f"Tickwell/{version('tickwell')}"
 
 
-class Transfer(pycurl.Curl):
+class Transfer:
     attempt: Attempt
     credentials: Credentials
 
     def __init__(self, guard: AddressGuard, ca_bundle: str) -> None:
-        super().__init__()
+        self.curl = pycurl.Curl()
+        # Looking a method up on a handle is slow enough to show in a herd.
+        self._set: Callable[[int, Any], None] = self.curl.setopt
+        self._get: Callable[[int], Any] = self.curl.getinfo
         self._guard = guard
         self._reply = b""
         self._received = 0
         self._denied: str | None = None
         self._setup: tuple[str, bytes, float] | None = None
-        self.setopt(pycurl.PROTOCOLS, pycurl.PROTO_HTTP | pycurl.PROTO_HTTPS)
-        self.setopt(pycurl.HTTP_VERSION, pycurl.CURL_HTTP_VERSION_1_1)
-        self.setopt(pycurl.PROXY, "")
-        self.setopt(pycurl.NOSIGNAL, True)
-        self.setopt(pycurl.TCP_KEEPALIVE, True)
-        self.setopt(pycurl.USERAGENT, _USER_AGENT)
+        self._set(pycurl.PROTOCOLS, pycurl.PROTO_HTTP | pycurl.PROTO_HTTPS)
+        self._set(pycurl.HTTP_VERSION, pycurl.CURL_HTTP_VERSION_1_1)
+        self._set(pycurl.PROXY, "")
+        self._set(pycurl.NOSIGNAL, True)
+        self._set(pycurl.TCP_KEEPALIVE, True)
+        self._set(pycurl.USERAGENT, _USER_AGENT)
         # libcurl parses a bundle once for all connections, but only if no folder is set beside it.
-        self.setopt(pycurl.CAINFO, ca_bundle)
-        self.unsetopt(pycurl.CAPATH)
-        self.setopt(pycurl.OPENSOCKETFUNCTION, self._open_socket)
-        self.setopt(pycurl.WRITEFUNCTION, self._take_reply)
+        self._set(pycurl.CAINFO, ca_bundle)
+        self.curl.unsetopt(pycurl.CAPATH)
+        self._set(pycurl.OPENSOCKETFUNCTION, self._open_socket)
+        self._set(pycurl.WRITEFUNCTION, self._take_reply)
 
     def prepare(self, attempt: Attempt, credentials: Credentials, now: int) -> None:
         method, url, headers, body = build_request(attempt, credentials, now)
@@ -49,19 +53,19 @@ class Transfer(pycurl.Curl):
         self._reply, self._received, self._denied = b"", 0, None
         if self._setup != (setup := (method, url, attempt.timeout_s)):
             self._setup = None
-            self.setopt(pycurl.URL, url)
-            self.setopt(pycurl.TIMEOUT_MS, max(1, round(attempt.timeout_s * 1000)))
-            self.setopt(pycurl.HTTPGET, True)
-            self.setopt(pycurl.NOBODY, method == "HEAD")
-            self.setopt(pycurl.CUSTOMREQUEST, method)
+            self._set(pycurl.URL, url)
+            self._set(pycurl.TIMEOUT_MS, max(1, round(attempt.timeout_s * 1000)))
+            self._set(pycurl.HTTPGET, True)
+            self._set(pycurl.NOBODY, method == "HEAD")
+            self._set(pycurl.CUSTOMREQUEST, method)
             self._setup = setup
-        self.setopt(pycurl.HTTPHEADER, headers)
+        self._set(pycurl.HTTPHEADER, headers)
         if method not in ("GET", "HEAD"):
-            self.setopt(pycurl.POSTFIELDS, body)
+            self._set(pycurl.POSTFIELDS, body)
 
     def result(self, code: int = pycurl.E_OK, message: str = "") -> Result:
         """What came of it, given libcurl's verdict."""
-        status = self.getinfo(pycurl.RESPONSE_CODE) or None
+        status = self._get(pycurl.RESPONSE_CODE) or None
         log = self._reply
         if log and self.credentials.secrets:
             whole = self._received == len(log) and not code
@@ -74,7 +78,7 @@ class Transfer(pycurl.Curl):
             error = f"the receiver answered {status}"
             if status and 300 <= status < 400:
                 error += "; redirects are not followed"
-            wait_s = self.getinfo(pycurl.RETRY_AFTER)
+            wait_s = self._get(pycurl.RETRY_AFTER)
             return Result("failed", error, status, log=log, retry_after_s=wait_s)
         if code == pycurl.E_OPERATION_TIMEDOUT:
             error = f"no complete answer within the timeout of {self.attempt.timeout_s:g} s"
