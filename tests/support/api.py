@@ -1,6 +1,7 @@
 """The API in this process, with clients for the admin and for teams."""
 
 import asyncio
+import gc
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import httpx
@@ -87,7 +88,7 @@ async def walk(client, path, **params):
 @asynccontextmanager
 async def serving(settings):
     """The API role on a port of its own, in this loop. Yields the admin's client."""
-    stop, port = asyncio.Event(), free_port()
+    stop, port, threshold = asyncio.Event(), free_port(), gc.get_threshold()
     role = asyncio.create_task(run_api(settings, stop, host="127.0.0.1", port=port))
     address = Address("127.0.0.1", port)
 
@@ -102,5 +103,7 @@ async def serving(settings):
         ) as admin:
             yield admin
     finally:
+        gc.unfreeze()  # the role tunes the collector, as if the process were its own
+        gc.set_threshold(*threshold)
         stop.set()
         await role

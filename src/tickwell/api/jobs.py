@@ -1,25 +1,20 @@
-"""The routes of jobs."""
+"""The routes that read and change jobs."""
 
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Body, Path, Query, Response
 from pydantic import BaseModel, Field
 
-from tickwell.api.dependencies import AppContext, Editor, IfMatch, KeyHeader, Reader
+from tickwell.api.dependencies import AppContext, Editor, IfMatch, Reader
 from tickwell.model.spec import JobName, JobSpec
 from tickwell.model.values import CLOSED
-from tickwell.service import apply, audits, creation, job_control, jobs
-from tickwell.service.batches import JobBatch
+from tickwell.service import apply, audits, job_control, jobs
 from tickwell.service.paging import Period
 from tickwell.service.views import JobView
 
 router = APIRouter(prefix="/v1/jobs", tags=["Jobs"])
 
 _BY_NAME = "/by-name/{name:path}"
-
-
-class CreatedJobs(BaseModel):
-    jobs: list[JobView]
 
 
 class Resumption(BaseModel):
@@ -35,22 +30,6 @@ def _with_etag(job: JobView, status: int = 200) -> Response:
     if status == 201:
         headers["Location"] = f"/v1/jobs/{job.job_id}"
     return Response(job.model_dump_json(), status, headers, "application/json")
-
-
-@router.post("", status_code=201, response_model=JobView)
-async def create_job(
-    context: AppContext, caller: Editor, spec: JobSpec, key: KeyHeader = None
-) -> Response:
-    """Create a job that runs on a schedule, or once."""
-    return _with_etag(await creation.create_job(context, caller, spec, key), 201)
-
-
-@router.post(":batchCreate", status_code=201)
-async def create_jobs(
-    context: AppContext, caller: Editor, batch: JobBatch, key: KeyHeader = None
-) -> CreatedJobs:
-    """Create up to 1,000 jobs. One that is invalid, or whose name is taken, refuses all."""
-    return CreatedJobs(jobs=await creation.create_jobs(context, caller, batch.jobs, key))
 
 
 @router.post(":apply")

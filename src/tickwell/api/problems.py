@@ -10,10 +10,9 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
-from tickwell.model import errors
+from tickwell.model.errors import TickwellError
 from tickwell.model.problems import Problem, problems
 from tickwell.model.values import MAX_DEPTH
-from tickwell.service.caller import Unauthenticated
 from tickwell.service.refusals import (
     MAX_PROBLEMS,
     BatchRefused,
@@ -21,19 +20,10 @@ from tickwell.service.refusals import (
     field_of,
     problem_of,
 )
+from tickwell.service.statuses import status_of
 
 MEDIA_TYPE = "application/problem+json"
 
-_STATUSES = {
-    Unauthenticated: 401,
-    errors.Forbidden: 403,
-    errors.NotFound: 404,
-    errors.Conflict: 409,
-    errors.Stale: 412,
-    errors.Invalid: 422,
-    errors.OverLimit: 429,
-    errors.Unavailable: 503,
-}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 _IN_DETAIL = 10
 
@@ -74,9 +64,8 @@ def problem(
     return Response(body.model_dump_json(exclude_none=True), status, headers, MEDIA_TYPE)
 
 
-def refusal(error: errors.TickwellError) -> Response:
-    cause = error.first if isinstance(error, BatchRefused) else error
-    status = next((code for kind, code in _STATUSES.items() if isinstance(cause, kind)), 500)
+def refusal(error: TickwellError) -> Response:
+    status = status_of(error.first if isinstance(error, BatchRefused) else error)
     if isinstance(error, BatchRefused | InvalidFields):
         return problem(status, fields=error.problems)
     if field_of(error):
@@ -85,8 +74,8 @@ def refusal(error: errors.TickwellError) -> Response:
 
 
 def handle_errors(app: FastAPI) -> None:
-    @app.exception_handler(errors.TickwellError)
-    async def refused(_: Request, error: errors.TickwellError) -> Response:
+    @app.exception_handler(TickwellError)
+    async def refused(_: Request, error: TickwellError) -> Response:
         return refusal(error)
 
     @app.exception_handler(RequestValidationError)

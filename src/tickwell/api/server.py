@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 from collections.abc import Iterator
 
 import structlog
@@ -17,6 +18,7 @@ log = structlog.get_logger()
 # Longer than a load balancer's usual 60 s, so that it never reuses a connection as we close it.
 _KEEP_ALIVE_S = 75
 _GRACE_S = 5
+_COLLECT_AFTER_OBJECTS = 100_000
 
 
 class _Server(uvicorn.Server):
@@ -42,6 +44,10 @@ async def run_api(settings: Settings, stop: asyncio.Event, *, host: str, port: i
             timeout_graceful_shutdown=_GRACE_S,
         )
         server = _Server(config)
+        # A batch holds tens of thousands of objects for a moment, and would set off collection
+        # after collection, each through all that was loaded at the start.
+        gc.freeze()
+        gc.set_threshold(_COLLECT_AFTER_OBJECTS)
         stopping = asyncio.create_task(stop.wait())
         stopping.add_done_callback(lambda _: setattr(server, "should_exit", True))
         log.info("api started", host=host, port=port)

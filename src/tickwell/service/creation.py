@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
+from pydantic import BaseModel
+
 from tickwell.model.errors import Invalid
 from tickwell.model.ids import BUCKETS, bucket_for, new_job_id
 from tickwell.model.job import Job, new_job
@@ -36,19 +38,32 @@ class Order(NamedTuple):
     fingerprint: bytes
 
 
+def _as_given(value: BaseModel | datetime) -> object:
+    """Without defaults, so that a release with a new field still recognises a repeat."""
+    if isinstance(value, datetime):
+        return value.timestamp()
+    return {name: getattr(value, name) for name in value.model_fields_set - {"idempotency_key"}}
+
+
+_canonical = json.JSONEncoder(sort_keys=True, check_circular=False, default=_as_given).encode
+
+
 def order_for(team: Team, spec: JobSpec, key: str | None, salt: object = None) -> Order:
     # A repeat must come to the same shard, so a key stands in for a missing name.
     bucket = bucket_for(team.name, spec.name or key)
     if key is None:
         return Order(spec, bucket, None, b"")
-    given = spec.model_dump(mode="json", exclude={"idempotency_key"}, exclude_defaults=True)
-    fingerprint = hashlib.sha256(json.dumps([given, salt], sort_keys=True).encode()).digest()
+    fingerprint = hashlib.sha256(_canonical([spec, salt]).encode()).digest()
     return Order(spec, bucket, key, fingerprint[:16])
 
 
 async def create_job(
     context: Context, caller: Caller, spec: JobSpec, key: str | None = None
 ) -> JobView:
+    return job_view(ShownJob(await make_job(context, caller, spec, key)), caller.team.name)
+
+
+async def make_job(context: Context, caller: Caller, spec: JobSpec, key: str | None) -> Job:
     """`key` is an idempotency key that came beside the job rather than in it."""
     caller.require_editor()
     if key and spec.idempotency_key not in (None, key):
@@ -59,7 +74,7 @@ async def create_job(
         return [caller.job_event("job.created", job) for job in made]
 
     try:
-        job = await context.creates.submit(
+        return await context.creates.submit(
             # A shard that is away must not fail, or hold up, the creates for the others.
             (caller, context.cluster.shard_of(order.bucket)),
             order,
@@ -67,12 +82,11 @@ async def create_job(
         )
     except BatchRefused as refused:
         raise refused.first from None
-    return job_view(ShownJob(job), caller.team.name)
 
 
-async def create_jobs(
+async def make_jobs(
     context: Context, caller: Caller, specs: Sequence[JobSpec], key: str | None = None
-) -> list[JobView]:
+) -> list[Job]:
     """A `key` for the batch covers each job that has none of its own."""
     caller.require_editor()
     orders = [
@@ -82,8 +96,7 @@ async def create_jobs(
         else order_for(caller.team, spec, spec.idempotency_key)
         for index, spec in enumerate(specs)
     ]
-    made = await fill_orders(context, caller.team, orders, lambda made: batch_event(caller, made))
-    return [job_view(ShownJob(job), caller.team.name) for job in made]
+    return await fill_orders(context, caller.team, orders, lambda made: batch_event(caller, made))
 
 
 def batch_event(caller: Caller, made: Sequence[Job]) -> list[Event]:

@@ -8,7 +8,6 @@ from tickwell.model.errors import NotFound
 from tickwell.model.ids import bucket_for, bucket_of, parse_job_id
 from tickwell.model.job import Job
 from tickwell.model.values import Text
-from tickwell.service.audits import audit_job as audit_job
 from tickwell.service.caller import Caller
 from tickwell.service.context import Context
 from tickwell.service.paging import Page, Paging

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, SkipValidation
+from pydantic_core import from_json
 
 from tickwell.model.ids import format_job_id, format_run_id
 from tickwell.model.job import Job
@@ -102,36 +103,28 @@ class JobView(BaseModel):
 
 
 def job_view(shown: ShownJob, team: str) -> JobView:
+    return JobView.model_validate(job_fields(shown, team))
+
+
+def job_fields(shown: ShownJob, team: str) -> dict[str, Any]:
+    """A JobView as plain data, for answers so large that making models would double their cost."""
     job = shown.job
-    return JobView.model_validate(
-        definition_of(job)
-        | {
-            "job_id": format_job_id(job.job_id),
-            "team": team,
-            "state": _state_of(shown),
-            "next_run_at": next_run_of(shown),
-            "schedule_description": job.schedule and _in_words(job.parsed()),
-            "set": job.set_name,
-            "last_run": shown.last_run and _run_fields(shown.last_run),
-            "version": job.version,
-            "created_at": job.created_at,
-            "updated_at": job.updated_at,
-        }
-    )
-
-
-def definition_of(job: Job) -> dict[str, Any]:
-    """With whole seconds as they were typed: 300, not 300.0."""
-    fields = job.definition()
-    for name in ("timeout_s", "retry_backoff_s", "grace_s", "expires_after_s", "jitter_s"):
-        if fields[name] is not None and fields[name] % 1 == 0:
-            fields[name] = int(fields[name])
-    return fields
+    return {
+        "job_id": format_job_id(job.job_id),
+        "team": team,
+        "state": _state_of(shown),
+        "next_run_at": next_run_of(shown),
+        "schedule_description": job.schedule and _in_words(job.parsed()),
+        **_definition(job),
+        "last_run": shown.last_run and run_view(shown.last_run),
+        "version": job.version,
+        "created_at": job.created_at,
+        "updated_at": job.updated_at,
+    }
 
 
 def changes_between(old: Job, new: Job) -> dict[str, tuple[Any, Any]]:
-    before = definition_of(old) | {"set": old.set_name}
-    after = definition_of(new) | {"set": new.set_name}
+    before, after = _definition(old), _definition(new)
     return {
         name: (was, after[name]) for name, was in before.items() if not same_json(was, after[name])
     }
@@ -151,6 +144,37 @@ def run_detail(row: RunRow, attempts: list[RunRow]) -> RunDetail:
         {**each, "log_url": f"{fields['log_url']}?attempt={each['attempt']}"} for each in attempts
     ]
     return RunDetail.model_validate(fields)
+
+
+def _definition(job: Job) -> dict[str, Any]:
+    return {
+        "name": job.name,
+        "description": job.description,
+        "schedule": job.schedule,
+        "run_at": job.run_at,
+        "tz": job.tz,
+        "start_at": job.start_at,
+        "end_at": job.end_at,
+        "paused": job.paused,
+        "target": from_json(job.target),
+        "args": from_json(job.args),
+        "timeout_s": _as_typed(job.timeout_s),
+        "max_retries": job.max_retries,
+        "retry_backoff_s": _as_typed(job.retry_backoff_s),
+        "priority": job.priority,
+        "overlap": job.overlap,
+        "catch_up": job.catch_up,
+        "grace_s": _as_typed(job.grace_s),
+        "expires_after_s": job.expires_after_s and _as_typed(job.expires_after_s),
+        "jitter_s": _as_typed(job.jitter_s),
+        "pool": job.pool,
+        "set": job.set_name,
+    }
+
+
+def _as_typed(seconds: float) -> Seconds:
+    """300, not 300.0."""
+    return seconds if seconds % 1 else int(seconds)
 
 
 def _run_fields(row: RunRow) -> dict[str, Any]:

@@ -37,8 +37,9 @@ class JobQuery(NamedTuple):
 _HAS_OPEN_RUN = "(SELECT true FROM tickwell.queue WHERE job_id = job.job_id LIMIT 1) IS NOT NULL"
 _GOES_ON = f"(next_run_at IS NOT NULL OR {_HAS_OPEN_RUN})"
 
-# Each state as the stretches of an index that hold it. finished_at is set a moment late.
-_UNMARKED, _MARKED = "(finished_at IS NULL) = true", "(finished_at IS NULL) = false"
+# Each state as the stretches of an index that hold it, spelt so that the planner sees the index.
+# finished_at is set a moment after the last run has ended.
+_UNMARKED, _MARKED = "(finished_at IS NULL) IS TRUE", "(finished_at IS NULL) IS FALSE"
 _STRETCHES: dict[JobState | None, list[str]] = {
     None: [_UNMARKED, _MARKED],
     "active": [f"{_UNMARKED} AND NOT paused AND {_GOES_ON}"],
