@@ -26,6 +26,8 @@ _GROUPED = """
     FROM picked
     GROUP BY 1, 2, 3, 4, 5, 6, 7
 """
+# Spelled as jobs_by_team has it.
+_UNFINISHED = "(finished_at IS NULL) = true AND deleted_at IS NULL"
 _PAGE = 10_000
 _RUNS_FOR_A_MEAN = 50
 _UNKNOWN_RUN_S = 1.0
@@ -66,8 +68,8 @@ async def page_of_groups(
     """One bounded step through a team's jobs, and the id to go on after, if there are more."""
     last_job: int | None = await connection.fetchval(
         f"""
-        SELECT job_id FROM tickwell.jobs WHERE team_id = $1 AND job_id > $2 AND deleted_at IS NULL
-        ORDER BY team_id, job_id OFFSET {_PAGE - 1} LIMIT 1
+        SELECT job_id FROM tickwell.jobs WHERE team_id = $1 AND {_UNFINISHED} AND job_id > $2
+        ORDER BY job_id OFFSET {_PAGE - 1} LIMIT 1
         """,
         team_id,
         after_job,
@@ -76,7 +78,7 @@ async def page_of_groups(
         f"""
         WITH page AS (
             SELECT {_COLUMNS}, next_run_at, paused FROM tickwell.jobs
-            WHERE team_id = $4 AND job_id > $5 AND job_id <= $6 AND deleted_at IS NULL
+            WHERE team_id = $4 AND {_UNFINISHED} AND job_id > $5 AND job_id <= $6
             OFFSET 0  -- keeps it off jobs_due
         ), picked AS (
             SELECT * FROM page WHERE next_run_at < $2 AND NOT paused
