@@ -17,11 +17,13 @@ async def new_path(client, **fields):
 
 
 async def test_a_patch_changes_what_it_names_and_null_resets(admin):
-    path = await new_path(admin, priority="high", max_retries=9, args=[1], description="old")
+    path = await new_path(admin, priority="high", max_retries=9, args=[1], paused=True)
 
-    edited = ok(await admin.patch(path, json={"description": "new", "max_retries": None}))
+    edited = ok(
+        await admin.patch(path, json={"description": "new", "max_retries": None, "paused": None})
+    )
 
-    assert (edited["description"], edited["max_retries"]) == ("new", 3)
+    assert (edited["description"], edited["max_retries"], edited["paused"]) == ("new", 3, False)
     assert (edited["priority"], edited["args"], edited["version"]) == (8, [1], 2)
 
 

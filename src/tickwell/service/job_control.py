@@ -130,14 +130,15 @@ def check_change(team: Team, old: Job, spec: JobSpec) -> None:
 
 def _patched(job: Job, fields: Mapping[str, Any]) -> JobSpec:
     merged = job.definition()
-    for given, other in (("schedule", "run_at"), ("run_at", "schedule")):
-        if fields.get(given) is not None:
+    for one, other in (("schedule", "run_at"), ("run_at", "schedule")):
+        if fields.get(one) is not None:
             merged[other] = None
     # A timeout that was never chosen follows the type of the target.
     if "target" in fields and job.timeout_s == default_timeout_s(parse_target(job.target)):
         merged["timeout_s"] = None
     merged |= fields
-    return over(job, checked_spec({name: v for name, v in merged.items() if _is_given(name, v)}))
+    given = {name: value for name, value in merged.items() if _is_given(name, value)}
+    return over(job, checked_spec({"paused": False} | given))
 
 
 def _is_given(name: str, value: Any) -> bool:

@@ -1,8 +1,8 @@
 """Editing many jobs at once."""
 
-import dataclasses
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from operator import attrgetter
 
 from tickwell.model.errors import NotFound
 from tickwell.model.job import Job, edited, retimed
@@ -13,6 +13,7 @@ from tickwell.store.database import Connection, read_clock
 from tickwell.store.jobs import JOB_COLUMNS
 
 _NAMES = JOB_COLUMNS.split(", ")
+_values = attrgetter(*_NAMES)
 _SAVE = f"""
     UPDATE tickwell.jobs
     SET ({JOB_COLUMNS}) = ({", ".join(f"${number}" for number in range(1, len(_NAMES) + 1))})
@@ -95,7 +96,3 @@ async def _keep_revisions(connection: Connection, jobs: Sequence[Job], until: da
         [job.job_id for job in jobs],
         until,
     )
-
-
-def _values(job: Job) -> list[object]:
-    return [getattr(job, field.name) for field in dataclasses.fields(Job)]

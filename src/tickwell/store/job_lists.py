@@ -36,38 +36,62 @@ class JobQuery(NamedTuple):
 
 _HAS_OPEN_RUN = "(SELECT true FROM tickwell.queue WHERE job_id = job.job_id LIMIT 1) IS NOT NULL"
 _GOES_ON = f"(next_run_at IS NOT NULL OR {_HAS_OPEN_RUN})"
+_UNMARKED = "(finished_at IS NULL)"  # the mark comes a moment after the last run has ended
 
-# Each state as the stretches of an index that hold it, spelt so that the planner sees the index.
-# finished_at is set a moment after the last run has ended.
-_UNMARKED, _MARKED = "(finished_at IS NULL) IS TRUE", "(finished_at IS NULL) IS FALSE"
-_STRETCHES: dict[JobState | None, list[str]] = {
-    None: [_UNMARKED, _MARKED],
-    "active": [f"{_UNMARKED} AND NOT paused AND {_GOES_ON}"],
-    "paused": [f"{_UNMARKED} AND paused AND {_GOES_ON}"],
-    "finished": [_MARKED, f"finished_at IS NULL AND next_run_at IS NULL AND NOT {_HAS_OPEN_RUN}"],
+
+class _Stretch(NamedTuple):
+    """A part of one index: the column by which it is read, and what else its jobs have."""
+
+    column: str
+    condition: str
+
+
+# A stretch's column is tested as a range. It then stays in the ORDER BY, which no other index can
+# serve; with an equality, the planner may walk the primary key past millions of other jobs.
+_LIVE, _ENDED = f"{_UNMARKED} BETWEEN true AND true", f"{_UNMARKED} BETWEEN false AND false"
+_STRETCHES: dict[JobState | None, list[_Stretch]] = {
+    None: [_Stretch(_UNMARKED, _LIVE), _Stretch(_UNMARKED, _ENDED)],
+    "active": [_Stretch(_UNMARKED, f"{_LIVE} AND NOT paused AND {_GOES_ON}")],
+    "paused": [_Stretch("team_id", f"paused AND {_UNMARKED} AND {_GOES_ON}")],
+    "finished": [
+        _Stretch(_UNMARKED, _ENDED),
+        _Stretch("job_id", f"{_UNMARKED} AND next_run_at IS NULL AND NOT {_HAS_OPEN_RUN}"),
+    ],
 }
+
+
+def _stretches(query: JobQuery) -> list[_Stretch]:
+    in_state = " OR ".join(each.condition for each in _STRETCHES[query.state])
+    if query.prefix is not None or query.name is not None:
+        return [_Stretch("name", in_state)]
+    if query.set_name is not None:
+        return [_Stretch("set_name", in_state)]
+    return _STRETCHES[query.state]
+
+
+def _equal(column: str, value: str, stretch: _Stretch) -> str:
+    is_range = column == stretch.column
+    return f"{column} BETWEEN {value} AND {value}" if is_range else f"{column} = {value}"
 
 
 async def list_jobs(connection: Connection, buckets: Buckets, query: JobQuery) -> list[ShownJob]:
     """This shard's part of a page: by name when searching by prefix, else newest first."""
-    stretches = _STRETCHES[query.state]
     if query.prefix is None:
-        order, onward = "job_id DESC", "$3::text IS NULL AND ($5::bigint IS NULL OR job_id < $5)"
+        order, direction = "job_id DESC", "DESC"
+        onward = "$3::text IS NULL AND ($5::bigint IS NULL OR job_id < $5)"
     else:
-        order = "name"
+        order, direction = "name", "ASC"
         onward = "name >= $3 AND name <= $3 || chr(1114111) AND ($5::text IS NULL OR name > $5)"
-    if query.prefix is not None or query.name or query.set_name:
-        # Another index leads, and two passes over it would gain nothing.
-        stretches = [" OR ".join(stretches)]
     parts = " UNION ALL ".join(
         f"""
         (SELECT {JOB_COLUMNS} FROM tickwell.jobs AS job
-         WHERE team_id = $1 AND deleted_at IS NULL AND ({stretch}) AND {onward}
-           AND ($2::text IS NULL OR name = $2) AND ($4::text IS NULL OR set_name = $4)
-           AND {within("$7")}
-         ORDER BY {order} LIMIT $6)
+         WHERE {_equal("team_id", "$1", stretch)} AND deleted_at IS NULL
+           AND ($2::text IS NULL OR name = $2)
+           AND ($4::text IS NULL OR {_equal("set_name", "$4", stretch)})
+           AND ({stretch.condition}) AND {onward} AND {within("$7")}
+         ORDER BY {stretch.column} {direction}, {order} LIMIT $6)
         """
-        for stretch in stretches
+        for stretch in _stretches(query)
     )
     rows = await connection.fetch(
         f"SELECT * FROM ({parts}) AS job ORDER BY {order} LIMIT $6",
