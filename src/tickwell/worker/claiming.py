@@ -82,6 +82,8 @@ class Claimer:
             claim = await self._shard.run(
                 claims.claim, wanted, me.pool, kind, me.worker_id, me.lease_s
             )
+            # A team with little to do should not wait for the starts of one with much.
+            claim.leases.sort(key=lambda lease: claim.running[lease.team_id])
             await self._start(claim.leases, began)
         if claim.set_aside:
             await self._shard.transact(reviews.review_runs)
