@@ -73,7 +73,7 @@ def _visible(value: object) -> object:
 
 def _code_spans(text: str) -> Markup:
     """Our messages put commands in backticks."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 @cache

@@ -1,4 +1,4 @@
-"""One request of someone who is signed in. Every page but two starts from here."""
+"""One request of someone who is signed in. Every private page starts from here."""
 
 import hmac
 from collections.abc import Awaitable

@@ -111,7 +111,8 @@ async def log(
 @router.post("/runs/{run_id}/cancel")
 async def cancel(visit: Visitor, run_id: str) -> Response:
     cancelling = run_control.cancel_run(visit.context, visit.caller, run_id)
-    return await visit.act(cancelling, f"/runs/{run_id}", "Cancelled.")
+    notice = "Cancelled. A running attempt takes a moment to stop."
+    return await visit.act(cancelling, f"/runs/{run_id}", notice)
 
 
 @router.post("/runs/{run_id}/retry")

@@ -35,7 +35,7 @@ async function refresh() {
 function inUse(element) {
   const selection = getSelection();
   return (
-    element.querySelector(":focus-visible, :popover-open, :checked, :active") ||
+    element.querySelector(":focus-visible, :popover-open, input:checked, :active") ||
     [...element.querySelectorAll(".scroll")].some((box) => box.scrollLeft) ||
     (!selection.isCollapsed && selection.containsNode(element, true))
   );

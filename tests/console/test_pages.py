@@ -1,0 +1,206 @@
+import re
+
+from tests.support.api import create, job, ok
+from tests.support.console import Visitor
+from tickwell.model.ids import format_job_id, format_run_id
+from tickwell.store.tallies import fold_tallies
+
+
+def job_path(made):
+    return f"/jobs/{format_job_id(made.job_id)}"
+
+
+def run_id(made):
+    return format_run_id(made.job_id, made.run_at)
+
+
+async def dead_jobs(world, count):
+    made = await world.create_many(count, max_retries=0)
+    for lease in await world.claim():
+        await world.finish(lease, "failed", error="it broke")
+    return made
+
+
+async def queued(api):
+    return {run["run_id"] for run in ok(await api.admin.get("/v1/runs?state=queued"))["runs"]}
+
+
+async def test_an_empty_installation_says_what_to_do_next(admin):
+    for path, advice in [
+        ("/", "Schedule your first job"),
+        ("/jobs", "tickwell import crontab"),
+        ("/runs", "press Run now"),
+        ("/dead", "max_retries"),
+        ("/forecast", "Nothing is due"),
+        ("/workers", "tickwell worker"),
+    ]:
+        assert advice in (await admin.get(path)).text
+
+
+async def test_jobs_are_searched_and_paged_on_the_server(api, admin):
+    batch = [job(name=f"report-{number:02}") for number in range(60)] + [job(name="other")]
+    made = ok(await api.admin.post("/v1/jobs:batchCreate", json={"jobs": batch}), 201)["jobs"]
+
+    first = await admin.get("/jobs?q=report")
+    (onward,) = [each["href"] for _, each in first.elements if each.get("rel") == "next"]
+    names = [
+        re.findall(r"report-\d+|other", page.text) for page in (first, await admin.get(onward))
+    ]
+    assert names == [[each["name"] for each in part] for part in (batch[:50], batch[50:60])]
+    assert (await admin.get(f"/jobs?q={made[0]['job_id']}")).url.path.endswith(made[0]["job_id"])
+
+
+async def test_a_strip_shows_the_latest_outcomes_oldest_first(world, admin):
+    await world.create(schedule="* * * * * *", max_retries=0)
+    await world.live(21)
+    for outcome in ("failed", None):
+        await world.clock.advance(1)
+        await world.fire()
+        (lease,) = await world.claim()
+        if outcome:
+            await world.finish(lease, outcome)
+
+    page = await admin.get("/jobs")
+    marks = [each["class"] for _, each in page.elements if "/runs/run_" in each.get("href", "")]
+    assert marks == ["succeeded"] * 18 + ["dead", "running"]
+
+
+async def test_a_job_explains_its_skipped_ticks_and_audits_them(world, admin):
+    made = await world.create(schedule="* * * * *")
+    await admin.post(f"{job_path(made)}/pause")
+    await world.clock.advance(minutes=10, seconds=30)
+    await admin.post(f"{job_path(made)}/resume", {"catch_up": "skip"})
+
+    text = (await admin.get(job_path(made))).text
+    assert re.search(r"10 ticks up to .*?12:10:00: the job was paused", text)
+    assert "Every tick is accounted for. Expected 10 Ran 0 Skipped 10" in text
+    await world.sql("DELETE FROM tickwell.runs")
+    assert "10 ticks with no record" in (await admin.get(job_path(made))).text
+
+
+async def test_an_audit_that_is_too_long_spoils_only_itself(world, admin):
+    made = await world.create(schedule="* * * * * *", paused=True)
+    await world.clock.advance(days=2)
+    assert "Expected 3,601" in (await admin.get(job_path(made))).text
+    assert "audit a shorter one" in (await admin.get(f"{job_path(made)}?audit=168")).text
+
+
+async def test_a_tick_that_no_scheduler_has_fired_is_called_overdue(world, admin):
+    await world.create(schedule="* * * * *")
+    assert "in 1 min" in (await admin.get("/jobs")).text
+    await world.clock.advance(minutes=3)
+    assert "2 min overdue" in (await admin.get("/jobs")).text
+
+
+async def test_a_queued_run_says_what_it_waits_for(world, admin):
+    made = await world.create()
+    path = f"/runs/{run_id(made)}"
+    assert "Waiting for a worker." in (await admin.get(path)).text
+
+    (lease,) = await world.claim()
+    await world.finish(lease, "timed_out", error="too slow")
+    text = (await admin.get(path)).text
+    assert "Waiting for its next retry, in 1" in text and "too slow" in text
+
+
+async def test_a_button_that_is_out_of_date_says_so_once(world, admin):
+    made = await world.create()
+    await world.work()
+    page = await admin.post(f"/runs/{run_id(made)}/cancel")
+    assert "The run is succeeded; only a queued" in page.text
+    assert "only a queued" not in (await admin.get(page.url)).text
+
+
+async def test_a_deleted_job_leads_to_its_history(world, admin):
+    (made,) = await dead_jobs(world, 1)
+    await admin.post(f"{job_path(made)}/delete")
+    page = await admin.get(job_path(made))
+    assert "has been deleted" in page.text and "it broke" in page.text
+
+
+async def test_dead_runs_are_retried_by_choice_by_job_or_all(world, api, admin):
+    first, second, third, deleted = await dead_jobs(world, 4)
+    await world.delete(deleted)
+
+    page = await admin.post("/dead/retry", {"run": [run_id(first), run_id(deleted)]})
+    assert "1 run queued again. 1 left alone" in page.text
+    for path, retried in [
+        (f"/dead?job={format_job_id(second.job_id)}", [second]),
+        ("/dead", [third]),
+    ]:
+        before = await queued(api)
+        actions = (await admin.get(path)).attributes("action")
+        await admin.post(next(action for action in actions if "retry-all" in action))
+        assert await queued(api) - before == set(map(run_id, retried))
+
+
+async def test_retry_all_keeps_to_the_period_on_show(world, api, admin):
+    await dead_jobs(world, 1)
+    await world.clock.advance(hours=2)
+    (recent,) = await dead_jobs(world, 1)
+    actions = (await admin.get("/dead?hours=1")).attributes("action")
+    await admin.post(next(action for action in actions if "retry-all" in action))
+    assert await queued(api) == {run_id(recent)}
+
+
+async def test_the_overview_draws_from_counts_and_not_from_history(world, admin):
+    await world.create_many(3)
+    await world.work()
+    await dead_jobs(world, 1)
+    await world.db.run(fold_tallies)
+    await world.sql("DELETE FROM tickwell.runs")
+
+    page = await admin.get("/")
+    assert "Succeeded 3 75% of runs that ended Dead 1" in page.text
+    assert any("Succeeded: 3" in tip and "Dead: 1" in tip for tip in page.attributes("data-tip"))
+
+
+async def test_the_forecast_shows_the_delay_of_a_cap_and_how_to_avoid_it(api, admin):
+    team = await api.team("crowd", max_concurrent=2)
+    ok(await team.post("/v1/jobs:batchCreate", json={"jobs": [job()] * 200}), 201)
+    text = (await admin.get("/forecast")).text
+    assert "In crowd" in text and "200 jobs in crowd" in text and "H * * * *" in text
+
+
+async def test_times_are_in_the_viewers_zone(api, admin):
+    await create(api.admin, run_at="2040-01-01T00:00:00Z")
+    for zone, local in [("Asia/Kolkata", "05:30:00"), ("../no/such", "00:00:00")]:
+        admin.client.cookies.set("tickwell_zone", zone)
+        assert f"1 Jan 2040, {local}" in (await admin.get("/jobs")).text
+
+
+async def test_a_link_takes_the_admin_to_the_jobs_team_and_an_open_form_stays_in_its_own(
+    api, admin
+):
+    other = await api.team("other")
+    theirs = await create(other, name="theirs")
+    form = await admin.get("/jobs/new")
+
+    await admin.get(f"/jobs/{theirs['job_id']}")
+    await admin.client.get("/jobs?team=default", headers={"Tickwell-Refresh": "1"})
+    assert "theirs" in (await admin.get("/jobs")).text
+    action = next(each for each in form.attributes("action") if each.startswith("/jobs/new"))
+    await admin.post(action, {"name": "ours", "schedule": "daily", "http.url": "http://a.test"})
+    assert ok(await api.admin.get("/v1/jobs/by-name/ours"))["team"] == "default"
+
+
+async def test_saving_a_teams_settings_keeps_alert_urls_that_were_not_retyped(api, admin):
+    await api.team("a", alert_urls=["json://127.0.0.1:9/hunter2"])
+    page = await admin.submit("/teams/a", {"max_concurrent": "7", "allowed_pools": "x, y"})
+    assert "hunter2" not in page.html
+    team = ok(await api.admin.get("/v1/teams/a"))
+    assert (team["max_concurrent"], team["allowed_pools"]) == (7, ["x", "y"])
+    assert len(team["alert_urls"]) == 1
+
+    assert "at least 1" in (await admin.submit("/teams/a", {"weight": "0"}, 422)).text
+    assert "exists already" in (await admin.submit("/teams", {"name": "a"}, 422)).text
+    await admin.submit("/teams/a", {"no_alerts": "on"})
+    assert ok(await api.admin.get("/v1/teams/a"))["alert_urls"] == []
+
+
+async def test_the_reference_has_every_route_and_no_broken_link(api):
+    page = await Visitor(api.anonymous).get("/docs")
+    for path, methods in ok(await api.anonymous.get("/openapi.json"))["paths"].items():
+        assert all(f"{method.upper()} {path}" in page.text for method in methods), path
+    targets = {href[1:] for href in page.attributes("href") if href.startswith("#")}
+    assert "JobSpec" in targets and targets <= set(page.attributes("id"))
