@@ -66,7 +66,7 @@ async def test_bad_paths_and_queries_are_refused_with_their_cause(admin):
         ("/v1/jobs/by-name/%00%ff", 404, "no job named"),
         ("/v1/runs/run_7fffffffffffffff_ffffffffffffff", 404, "there is no run"),
         ("/v1/teams/%00/tokens", 404, "no team named"),
-        ("/v1/job", 404, "there is no route GET /v1/job"),
+        ("/v1/jobs/", 404, "there is no route GET /v1/jobs/"),
         ("/v1/jobs:apply", 405, "use POST"),
     ]:
         assert cause in refused(await admin.get(path), status), path

@@ -25,6 +25,7 @@ def create_app(context: Context) -> FastAPI:
         # The console has a reference page that loads nothing from elsewhere.
         docs_url=None,
         redoc_url=None,
+        redirect_slashes=False,
     )
     app.state.context = context
     app.openapi = cache(lambda: describe(app))  # type: ignore[method-assign]
