@@ -21,6 +21,9 @@ CHECKS = [
     checks.response_schema_conformance,
 ]
 
+# It connects to the URL in its body, and no test may reach out to a made-up host.
+NEVER_SENT = {("post", "/v1/shards")}
+
 
 def fuzz(operation, mode, admin, known):
     @hypothesis_settings(
@@ -49,6 +52,7 @@ async def test_no_request_gets_a_server_error_or_an_answer_that_is_not_described
     async with serving(settings) as admin:
         schema = schemathesis.openapi.from_dict(ok(await admin.get("/openapi.json")))
         operations = [each.ok() for each in schema.get_all_operations()]
+        operations = [each for each in operations if (each.method, each.path) not in NEVER_SENT]
         job_id = (await create(admin, name="default"))["job_id"]
         run = ok(await admin.post(f"/v1/jobs/{job_id}:run"), 201)
         known = {"name": "default", "job_id": job_id, "run_id": run["run_id"]}
@@ -67,6 +71,8 @@ async def test_the_documents_examples_are_accepted(admin):
 
     for path, operations in document["paths"].items():
         for method, operation in operations.items():
+            if (method, path) in NEVER_SENT:
+                continue
             content = operation.get("requestBody", {}).get("content", {})
             model = content.get("application/json", {}).get("schema", {}).get("$ref", "")
             schema = document["components"]["schemas"].get(model.rpartition("/")[2], {})
