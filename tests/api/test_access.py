@@ -46,6 +46,10 @@ RULES = {
     "GET /v1/secrets": (READERS, None),
     "DELETE /v1/secrets/{name}": (EDITORS, None),
     "PUT /v1/secrets/{name}": (EDITORS, {"value": "other"}),
+    "GET /v1/shards": (ADMIN, None),
+    "POST /v1/shards": (ADMIN, {"name": "home", "url": "postgresql://127.0.0.1:9/taken"}),
+    "POST /v1/shards:rebalance": (ADMIN, None),
+    "POST /v1/shards/{name}:drain": (ADMIN, None),
     "GET /v1/teams": (READERS, None),
     "POST /v1/teams": (ADMIN, {"name": "another"}),
     "GET /v1/teams/{name}": (READERS, None),
@@ -77,6 +81,7 @@ async def owner(api):
 
 async def call(client, route, ids):
     method, path = route.split()
+    ids = {"name": "home"} if "/shards/" in path else ids
     return await client.request(method, path.format(**ids), json=RULES[route][1])
 
 
@@ -120,7 +125,7 @@ async def test_a_role_gets_through_wherever_it_has_a_right(api, owner, role):
         if role in allowed:
             await owner.put("/v1/jobs/by-name/private", json=job(schedule="@yearly"))
             answer = await call(client, route, owner.ids)
-            # The team has no alert URLs to test.
+            # The team has no alert URLs to test, and home can be neither added nor drained.
             assert answer.is_success or answer.status_code == 409, f"{route}: {answer.text}"
 
 

@@ -17,10 +17,10 @@ URL = "http://127.0.0.1:9/"
 
 
 class World:
-    def __init__(self, cluster, clock=None):
+    def __init__(self, cluster, clock=None, shard=None):
         self.cluster = cluster
         self.clock = clock
-        self.db = cluster.home
+        self.db = shard or cluster.home
         self.firer = Firer(self.db, lambda: range(1024))
 
     async def sql(self, query, *args):

@@ -5,14 +5,25 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from tickwell.api import creation, events, health, jobs, monitoring, runs, schedules, secrets, teams
+from tickwell.api import (
+    creation,
+    events,
+    health,
+    jobs,
+    monitoring,
+    runs,
+    schedules,
+    secrets,
+    shards,
+    teams,
+)
 from tickwell.api.gate import Gate
 from tickwell.api.openapi import describe
 from tickwell.api.problems import handle_errors
 from tickwell.console.app import mount_console
 from tickwell.service.context import Context
 
-_RESOURCES = (creation, jobs, runs, schedules, teams, secrets, events, monitoring, health)
+_RESOURCES = (creation, jobs, runs, schedules, teams, secrets, events, monitoring, shards, health)
 
 
 def create_app(context: Context) -> FastAPI:

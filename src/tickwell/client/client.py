@@ -9,6 +9,7 @@ from tickwell.client.jobs import Jobs
 from tickwell.client.records import Event, Identity, Preview
 from tickwell.client.runs import Runs
 from tickwell.client.session import Session
+from tickwell.client.shards import Shards
 from tickwell.client.teams import Secrets, Teams, Tokens
 
 _APPLY_TIMEOUT_S = 300
@@ -38,6 +39,7 @@ class Client:
         self.teams = Teams(self._session)
         self.tokens = Tokens(self._session)
         self.secrets = Secrets(self._session)
+        self.shards = Shards(self._session)
 
     def __enter__(self) -> Self:
         return self

@@ -166,3 +166,31 @@ class Event(Record):
     token_id: str
     token_name: str | None = None
     details: dict[str, Any] = {}
+
+
+class Shard(Record):
+    name: str
+    address: str
+    reachable: bool
+    draining: bool
+    buckets: int
+    goal: int
+    """The buckets that it will hold when all moves are done."""
+    jobs: int | None = None
+    size_bytes: int | None = None
+
+
+class Move(Record):
+    source: str
+    target: str
+    buckets: int
+    step: str
+    runs: int
+    error: str | None = None
+
+
+class Placement(Record):
+    shards: list[Shard]
+    settled: bool
+    move: Move | None = None
+    schedulers: int

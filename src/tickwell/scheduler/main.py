@@ -11,6 +11,7 @@ from tickwell.scheduler.buckets import BucketShare
 from tickwell.scheduler.firing import POLL_S, Firer
 from tickwell.scheduler.reaper import REAP_EVERY_S, STALLS_EVERY_S, Reaper
 from tickwell.scheduler.retention import RETENTION_EVERY_S, retain_logs, retain_shard
+from tickwell.scheduler.sharding import start_sharding
 from tickwell.scheduler.upkeep import UPKEEP_EVERY_S, keep_up
 from tickwell.scheduler.watch import start_watching
 from tickwell.settings import Settings
@@ -57,6 +58,7 @@ async def run_scheduler(settings: Settings, stop: asyncio.Event) -> None:
             share.start(loops)
             cluster.follow_shards(loops, serve_shard)
             loops.start("log retention", partial(retain_logs, cluster, settings), every_s=3600)
+            start_sharding(loops, cluster, scheduler_id, settings.lease_s)
             start_watching(loops, cluster, settings, scheduling_works)
             log.info("scheduler started", scheduler_id=scheduler_id)
             await stop.wait()

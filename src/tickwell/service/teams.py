@@ -18,6 +18,7 @@ from tickwell.service.context import Context
 from tickwell.service.paging import Page, Paging
 from tickwell.store import events, teams
 from tickwell.store.database import Connection
+from tickwell.store.shares import spread_limits
 from tickwell.store.teams import SigningKey, StoredTeam
 
 _DEFAULTS = Team(0, "")
@@ -111,7 +112,9 @@ async def create_team(context: Context, caller: Caller, wanted: NewTeam) -> Team
         await events.record(home, caller.event("team.created", team.name, team=team))
         return await teams.read_stored_team(home, cipher, team.name)
 
-    return _view(await context.cluster.home.transact(work))
+    stored = await context.cluster.home.transact(work)
+    await spread_limits(context.cluster)
+    return _view(stored)
 
 
 async def update_team(
@@ -135,9 +138,11 @@ async def update_team(
         return await teams.read_stored_team(home, cipher, name)
 
     try:
-        return _view(await context.cluster.home.transact(work))
+        stored = await context.cluster.home.transact(work)
     finally:
         context.callers.clear()
+    await spread_limits(context.cluster)
+    return _view(stored)
 
 
 async def get_team(context: Context, caller: Caller, name: str) -> TeamView:

@@ -57,7 +57,7 @@ async def snapshots(cluster: Cluster) -> AsyncIterator[list[Snapshot]]:
         await asyncio.sleep(0.1)
     raise Conflict(
         "Buckets are moving between shards. Back up when the move has ended; "
-        "`tickwell shards rebalance` finishes one that was cut short"
+        "`tickwell shards list` shows what it waits for"
     )
 
 

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 from tickwell.crypto import Cipher
@@ -13,12 +13,13 @@ from tickwell.model.errors import NotFound, Unavailable
 from tickwell.model.ids import BUCKETS
 from tickwell.settings import Settings
 from tickwell.store import installation
-from tickwell.store.buckets import BucketMoved, require_buckets
-from tickwell.store.database import Connection, Database
+from tickwell.store.buckets import BucketMoved, owned_buckets, require_buckets
+from tickwell.store.database import TIMEOUT_S, Connection, Database
 
 T = TypeVar("T")
 
 MAP_REFRESH_S = 1
+_MAP_REFRESH_IN_A_MOVE_S = 0.1
 _MOVE_PATIENCE_S = 5
 
 
@@ -32,6 +33,8 @@ class Cluster:
         self.shards = {home.name: home}
         self._shard_by_bucket = [home] * BUCKETS
         self._map_version = 0
+        self._moving = False
+        self._retired: set[Database] = set()
         self._refreshing = asyncio.Lock()
 
     def shard_of(self, bucket: int) -> Database:
@@ -55,17 +58,21 @@ class Cluster:
     ) -> T:
         """Run `work(connection, *args)` where the bucket is, following it if it is moving.
 
-        With `write`, the work is one transaction.
+        With `write`, the work is one transaction. It must be safe to repeat.
         """
         deadline = time.monotonic() + _MOVE_PATIENCE_S
         while time.monotonic() < deadline:
             shard = self.shard_of(bucket)
             try:
                 try:
-                    return await (shard.transact if write else shard.run)(work, *args)
+                    answer = await (shard.transact if write else shard.run)(work, *args)
                 except NotFound:
                     await shard.run(require_buckets, [bucket])
                     raise
+                # History stays behind for a while after its bucket has left, and goes stale.
+                if len(self.shards) > 1 and not await shard.run(owned_buckets, [bucket]):
+                    raise BucketMoved
+                return answer
             except BucketMoved:
                 await asyncio.sleep(0.05)
                 await self.refresh()
@@ -88,9 +95,10 @@ class Cluster:
     async def refresh(self) -> None:
         """Pick up any change to the shards or the bucket map."""
         async with self._refreshing:
-            found = await self.home.run(_read_map_if_newer, self._map_version)
-            if found is None:
+            version, self._moving = await self.home.run(_read_version)
+            if version == self._map_version:
                 return
+            found = await self.home.run(_read_map)
             shards = {}
             for name, sealed_url in zip(found["names"], found["urls"], strict=True):
                 url = self.cipher.decrypt(sealed_url).decode() if sealed_url else self.home.url
@@ -102,8 +110,30 @@ class Cluster:
             self.shards = shards
             self._shard_by_bucket = [shards[name] for name in found["owners"]]
             self._map_version = found["map_version"]
-            for shard in gone:
-                shard.close()
+            self._retired |= gone
+            for shard in gone:  # requests and loops may still be using it
+                asyncio.get_running_loop().call_later(TIMEOUT_S, shard.close)
+
+    async def keep_fresh(self) -> float | None:
+        try:
+            await self.refresh()
+        except Unavailable:
+            if self._moving:
+                await self._ask_the_shards()
+            raise
+        return _MAP_REFRESH_IN_A_MOVE_S if self._moving else None
+
+    def close(self) -> None:
+        for shard in (*self.shards.values(), *self._retired):
+            shard.close()
+
+    async def _ask_the_shards(self) -> None:
+        """Home went away during a move, perhaps before it heard where some buckets have gone."""
+        for shard in set(self.shards.values()) - {self.home}:
+            with suppress(Unavailable):
+                for bucket in await shard.run(owned_buckets, range(BUCKETS)):
+                    self._shard_by_bucket[bucket] = shard
+        self._map_version = 0
 
 
 @asynccontextmanager
@@ -116,16 +146,19 @@ async def open_cluster(settings: Settings) -> AsyncIterator[Cluster]:
         try:
             await cluster.refresh()
             async with Loops() as loops:
-                loops.start("bucket map", cluster.refresh, every_s=MAP_REFRESH_S)
+                loops.start("bucket map", cluster.keep_fresh, every_s=MAP_REFRESH_S)
                 yield cluster
         finally:
-            for shard in cluster.shards.values():
-                shard.close()
+            cluster.close()
 
 
-async def _read_map_if_newer(connection: Connection, version: int) -> Any:
-    if await connection.fetchval("SELECT map_version FROM tickwell.installation") == version:
-        return None
+async def _read_version(connection: Connection) -> Any:
+    return await connection.fetchrow(
+        "SELECT map_version, EXISTS (SELECT FROM tickwell.moves) FROM tickwell.installation"
+    )
+
+
+async def _read_map(connection: Connection) -> Any:
     return await connection.fetchrow(
         """
         SELECT map_version,

@@ -21,7 +21,7 @@ from tickwell.local.private_files import write_private
 from tickwell.model.errors import Conflict, Invalid, Misconfigured
 from tickwell.model.ids import format_job_id
 from tickwell.settings import Settings
-from tickwell.store import backup, installation, schema
+from tickwell.store import backup, installation, moves, schema
 from tickwell.store.database import Connection, Database
 from tickwell.store.migrate import migrate_database
 
@@ -123,6 +123,7 @@ async def _finish(
     fence_serial = max([await each.run(backup.last_fence_serial) for each in databases])
     for database in databases:
         await database.run(backup.skip_used_numbers, fence_serial, manifest.taken_at)
+        await _patiently(database, moves.forget_move)
     jobs, overdue = zip(*[await _patiently(d, backup.count_jobs) for d in databases], strict=True)
     if paused_list:
         await _pause_everything(databases, paused_list)

@@ -1,0 +1,133 @@
+"""`tickwell shards`. All of it needs the admin's token."""
+
+import sys
+import time
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tickwell.cli.connection import JsonOption, connect
+from tickwell.cli.output import Styled, note, print_json, print_table, say
+from tickwell.model.errors import TickwellError, Unavailable
+
+if TYPE_CHECKING:
+    from tickwell.client import Client
+    from tickwell.client.records import Placement, Shard
+
+app = typer.Typer()
+
+NameArgument = Annotated[str, typer.Argument(metavar="NAME", help="The shard's name.")]
+
+POLL_S = 0.5
+PATIENCE_S = 60
+
+_GOES_ON = "The move goes on whenever it can; `tickwell shards list` shows how far it is."
+
+
+@app.command("list")
+def list_shards(as_json: JsonOption = False) -> None:
+    """List the databases and the buckets that each holds."""
+    with connect() as client:
+        _show(client.shards.get(), as_json)
+
+
+@app.command()
+def add(
+    name: NameArgument,
+    url: Annotated[
+        str,
+        typer.Argument(metavar="URL", help="Of an empty database; - reads it from standard input."),
+    ],
+    as_json: JsonOption = False,
+) -> None:
+    """Make an empty PostgreSQL database a shard."""
+    with connect() as client:
+        placement = client.shards.add(name, sys.stdin.readline().strip() if url == "-" else url)
+    if as_json:
+        print_json(placement)
+    else:
+        say(f"Added {name}. It holds no bucket until you run: tickwell shards rebalance")
+
+
+@app.command()
+def rebalance(as_json: JsonOption = False) -> None:
+    """Spread the buckets evenly while jobs keep running, and wait until that is done."""
+    with connect() as client:
+        _show(_follow(client, client.shards.rebalance()), as_json)
+
+
+@app.command()
+def drain(name: NameArgument, as_json: JsonOption = False) -> None:
+    """Move a shard's buckets to the others, and remove it. Home stays, with no buckets."""
+    with connect() as client:
+        _show(_follow(client, client.shards.drain(name)), as_json)
+    if name != "home":
+        note(f"{name} is no longer a shard. Its database can be dropped.")
+
+
+def _follow(client: "Client", placement: "Placement") -> "Placement":
+    """Show each change until all is settled. Give up if something is in the way for long."""
+    shown, obstacle, clear_at = "", _obstacle(placement), time.monotonic()
+    try:
+        while not placement.settled:
+            if (line := f"Waiting: {obstacle}" if obstacle else _progress(placement)) != shown:
+                note(shown := line)
+            if not obstacle:
+                clear_at = time.monotonic()
+            elif time.monotonic() - clear_at > PATIENCE_S:
+                raise Unavailable(f"Gave up waiting: {obstacle.rstrip('.')}. {_GOES_ON}")
+            time.sleep(POLL_S)
+            try:
+                placement = client.shards.get()
+                obstacle = _obstacle(placement)
+            except TickwellError as error:
+                obstacle = str(error)
+    except KeyboardInterrupt:
+        note(_GOES_ON)
+        raise
+    return placement
+
+
+def _obstacle(placement: "Placement") -> str | None:
+    if not placement.schedulers:
+        return "no scheduler is running, and it is they that move buckets"
+    return placement.move.error if placement.move else None
+
+
+def _progress(placement: "Placement") -> str:
+    left = sum(max(0, shard.buckets - shard.goal) for shard in placement.shards)
+    line = f"{left:,} buckets to go"
+    if move := placement.move:
+        doing = {
+            "copying": f"copying history ({move.runs:,} runs)",
+            "switching": "switching buckets",
+            "clearing": f"clearing the old history ({move.runs:,} runs)",
+        }
+        line += f"; {move.source} to {move.target}: {doing.get(move.step, move.step)}"
+    return line
+
+
+def _show(placement: "Placement", as_json: bool) -> None:
+    if as_json:
+        print_json(placement)
+        return
+    rows = (
+        (each.name, _state(each), each.buckets, each.jobs, _size(each), each.address)
+        for each in placement.shards
+    )
+    print_table(["Name", "State", "Buckets", "Jobs", "Size", "Address"], rows, empty="")
+    if not placement.settled:
+        obstacle = _obstacle(placement)
+        note(_progress(placement) + (f". Waiting: {obstacle}" if obstacle else ""))
+
+
+def _state(shard: "Shard") -> Styled:
+    if not shard.reachable:
+        return Styled("away", "red")
+    if shard.draining:
+        return Styled("draining" if shard.buckets else "drained", "yellow")
+    return Styled("up", "green")
+
+
+def _size(shard: "Shard") -> str | None:
+    return None if shard.size_bytes is None else f"{shard.size_bytes / 1e6:,.0f} MB"

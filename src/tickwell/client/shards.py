@@ -1,0 +1,29 @@
+"""`client.shards`: the installation's databases. It needs the admin's token."""
+
+from tickwell.client.records import Placement
+from tickwell.client.session import Session, segment
+
+_ADD_TIMEOUT_S = 90
+
+
+class Shards:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def get(self) -> Placement:
+        return Placement.read(self._session.call("GET", "/v1/shards"))
+
+    def add(self, name: str, url: str) -> Placement:
+        """Make an empty database a shard. It holds no bucket until a rebalance."""
+        body = {"name": name, "url": url}
+        answer = self._session.call("POST", "/v1/shards", body=body, timeout=_ADD_TIMEOUT_S)
+        return Placement.read(answer)
+
+    def rebalance(self) -> Placement:
+        """Begin to spread the buckets evenly. It is done when `get().settled`."""
+        return Placement.read(self._session.call("POST", "/v1/shards:rebalance", repeatable=True))
+
+    def drain(self, name: str) -> Placement:
+        """Begin to empty a shard and remove it. It is done when `get().settled`."""
+        path = f"/v1/shards/{segment(name)}:drain"
+        return Placement.read(self._session.call("POST", path, repeatable=True))
