@@ -201,3 +201,16 @@ async def test_a_cancellation_outlasts_the_loss_of_the_queue_row(world, clock, l
     await world.db.transact(queue.restore_lost_rows)
     assert await world.claim() == []
     assert await world.runs(job, "cancelled")
+
+
+@pytest.mark.parametrize("failed", [False, True])
+async def test_an_edit_after_the_clock_steps_back_keeps_a_started_run(world, clock, failed):
+    job = await just_before_a_tick(world)
+    await clock.advance(1)
+    [lease] = await world.claim()
+    if failed:
+        await world.finish(lease, "failed")
+    await clock.advance(-2)
+    await world.edit(job, description="new")
+    assert await world.live(3) == []
+    assert await world.finish(lease) != failed

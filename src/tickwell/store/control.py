@@ -119,13 +119,19 @@ async def _settle(connection: Connection, job: Job, now: datetime) -> None:
     """Leave the job with a record of each tick up to now, unless paused, and of none after."""
     while not job.paused and job.next_run_at and job.next_run_at <= now:
         await firing.fire(connection, [job], now, now)
+    # If the clock has stepped back, a run that looks not yet due may have started. It stays.
     first_withdrawn = await connection.fetchval(
         """
         WITH unqueued AS (
-            DELETE FROM tickwell.queue WHERE job_id = $1 AND due_at > $2 AND trigger = 'schedule'
+            DELETE FROM tickwell.queue
+            WHERE job_id = $1 AND due_at > $2 AND trigger = 'schedule' AND attempt = 0
         ), withdrawn AS (
             DELETE FROM tickwell.runs
             WHERE job_id = $1 AND due_at > $2 AND trigger = 'schedule' AND state = 'open'
+              AND due_at NOT IN (
+                  SELECT due_at FROM tickwell.queue
+                  WHERE job_id = $1 AND due_at > $2 AND (attempt > 0 OR trigger <> 'schedule')
+              )
             RETURNING due_at
         )
         SELECT min(due_at) FROM withdrawn
