@@ -162,3 +162,14 @@ async def test_buckets_that_their_scheduler_neglects_are_fired_by_another(world,
         await clock.advance(seconds)
         await other.fire_neglected()
         assert len(await world.claim()) == expected
+
+
+async def test_a_stretch_that_begins_at_a_cancelled_run_is_recorded(world, clock):
+    job = await world.create(schedule=EACH_SECOND, catch_up="skip", grace_s=5)
+    await world.fire()
+    await world.cancel((job.job_id, clock.now + timedelta(seconds=3)))
+    await world.edit(job, description="new")
+    await clock.advance(20)
+    await world.fire()
+    assert (await world.audit(job)).missing == []
+    assert [run["skipped_count"] for run in await world.runs(job, "skipped")] == [12]

@@ -178,7 +178,7 @@ async def busy_seconds(
 async def _insert_stretches(connection: Connection, stretches: Sequence[Stretch]) -> None:
     if not stretches:
         return
-    await connection.execute(
+    rows = await connection.fetch(
         """
         INSERT INTO tickwell.runs (
             job_id, due_at, skipped_until, team_id, skipped_count, reason,
@@ -188,13 +188,22 @@ async def _insert_stretches(connection: Connection, stretches: Sequence[Stretch]
         FROM unnest($1::bigint[], $2::timestamptz[], $3::timestamptz[], $4::integer[],
                     $5::smallint[], $6::text[])
         ON CONFLICT DO NOTHING
+        RETURNING job_id, due_at
         """,
         *columns(stretches),
     )
+    inserted = {tuple(row) for row in rows}
     skipped: Counter[Tally] = Counter()
-    for stretch in stretches:
-        skipped[stretch.team_id, "skipped", stretch.reason] += stretch.ticks or MAX_SKIPPED_COUNT
+    remainders = []
+    for each in stretches:
+        if each[:2] in inserted:
+            skipped[each.team_id, "skipped", each.reason] += each.ticks or MAX_SKIPPED_COUNT
+        elif each.first < each.last:
+            # Its first tick has a run that was cancelled ahead of time. The others need a record.
+            ticks = each.ticks and each.ticks - 1
+            remainders.append(each._replace(first=each.first + timedelta(seconds=1), ticks=ticks))
     await add_tallies(connection, skipped)
+    await _insert_stretches(connection, remainders)
 
 
 async def _advance_jobs(connection: Connection, ticks: Mapping[int, datetime | None]) -> None:
