@@ -2,6 +2,8 @@ from datetime import timedelta
 
 import pytest
 
+from tickwell.model.ticks import jitter
+
 HOURLY = "0 * * * *"
 EACH_SECOND = "* * * * * *"
 MADE_UP_FOR = [("skip", []), ("once", [8]), ("all", [1, 2, 3, 4, 5, 6, 7, 8])]
@@ -175,3 +177,12 @@ async def test_a_manual_run_waits_its_turn_instead_of_being_skipped(world, clock
     [first] = await world.claim()
     await world.finish(first)
     assert [lease.due_at for lease in await world.claim()] == [second.due_at]
+
+
+async def test_a_tick_is_not_missed_before_its_jittered_start(world, clock):
+    job = await world.create(
+        name="spread", schedule=HOURLY, jitter_s=3000, grace_s=1, catch_up="skip"
+    )
+    await clock.advance(3600 + jitter(job).total_seconds())
+    await world.fire()
+    assert len(await world.work()) == 1

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from tickwell.model.job import TickingJob
 from tickwell.model.run import SkipReason, Trigger
-from tickwell.model.ticks import catch_up_overlap, earliest, grace
+from tickwell.model.ticks import catch_up_overlap, earliest, missed_up_to
 
 _SOON = timedelta(seconds=0.5)
 
@@ -73,4 +73,4 @@ def _makes_up_for(tick: datetime, job: TickingJob, now: datetime) -> bool:
     if job.catch_up != "once":
         return job.catch_up == "all"
     following = job.tick_after(tick)
-    return following is None or following + grace(job) > now
+    return following is None or following > missed_up_to(job, now)

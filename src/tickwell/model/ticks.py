@@ -55,7 +55,7 @@ class Firing:
         once it is due: until then, room may yet appear.
         """
         tick = job.next_run_at
-        if tick and job.schedule and tick < now and tick <= (cutoff := now - grace(job)):
+        if tick and job.schedule and tick < now and tick <= (cutoff := missed_up_to(job, now)):
             before = len(self.runs)
             self.add_missed(job, cutoff, "missed", job.catch_up, room)
             room -= len(self.runs) - before
@@ -123,6 +123,11 @@ def new_run(
 def catch_up_overlap(overlap: str, catch_up: str) -> str:
     """Runs that make up for missed ticks go in order, and are never dropped for overlap."""
     return "allow" if overlap == "allow" and catch_up != "all" else "queue"
+
+
+def missed_up_to(job: TickingJob, now: datetime) -> datetime:
+    """The ticks up to this instant are past their grace."""
+    return now - grace(job) - jitter(job) if job.jitter_s else now - grace(job)
 
 
 def grace(job: TickingJob) -> timedelta:
