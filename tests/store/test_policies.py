@@ -186,3 +186,13 @@ async def test_a_tick_is_not_missed_before_its_jittered_start(world, clock):
     await clock.advance(3600 + jitter(job).total_seconds())
     await world.fire()
     assert len(await world.work()) == 1
+
+
+async def test_the_latest_missed_tick_runs_though_the_schedule_has_changed_since(world, clock):
+    start, job = clock.now, await world.create(schedule=HOURLY)
+    for _ in range(2):
+        await clock.advance(hours=1)
+        await world.fire()
+    await clock.advance(minutes=30)
+    await world.edit(job, schedule="10 * * * *")
+    assert hours(await world.work(), start) == [2]

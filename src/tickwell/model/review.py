@@ -72,5 +72,5 @@ def review(run: WaitingRun, job: TickingJob, workers: Sequence[Presence], now: d
 def _makes_up_for(tick: datetime, job: TickingJob, now: datetime) -> bool:
     if job.catch_up != "once":
         return job.catch_up == "all"
-    following = job.tick_after(tick)
+    following = job.tick_after(max(tick, job.timed_since))
     return following is None or following > missed_up_to(job, now)
