@@ -196,3 +196,13 @@ async def test_the_latest_missed_tick_runs_though_the_schedule_has_changed_since
     await clock.advance(minutes=30)
     await world.edit(job, schedule="10 * * * *")
     assert hours(await world.work(), start) == [2]
+
+
+async def test_a_job_whose_schedule_cannot_be_read_stops_no_review(world, clock):
+    bad, good = await world.create_many(2, schedule=HOURLY)
+    await clock.advance(hours=1)
+    await world.fire()
+    await world.sql("UPDATE tickwell.jobs SET tz = 'Gone/Zone' WHERE job_id = $1", bad.job_id)
+    await clock.advance(minutes=10)
+    await world.keep_up()
+    assert {lease.job_id for lease in await world.work()} == {bad.job_id, good.job_id}

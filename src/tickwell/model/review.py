@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
+from tickwell.model.errors import Invalid
 from tickwell.model.job import TickingJob
 from tickwell.model.run import SkipReason, Trigger
 from tickwell.model.ticks import catch_up_overlap, earliest, missed_up_to
@@ -72,5 +73,8 @@ def review(run: WaitingRun, job: TickingJob, workers: Sequence[Presence], now: d
 def _makes_up_for(tick: datetime, job: TickingJob, now: datetime) -> bool:
     if job.catch_up != "once":
         return job.catch_up == "all"
-    following = job.tick_after(max(tick, job.timed_since))
+    try:
+        following = job.tick_after(max(tick, job.timed_since))
+    except Invalid:  # firing sets such a job aside, so no tick follows
+        return True
     return following is None or following > missed_up_to(job, now)
