@@ -214,3 +214,15 @@ async def test_an_edit_after_the_clock_steps_back_keeps_a_started_run(world, clo
     await world.edit(job, description="new")
     assert await world.live(3) == []
     assert await world.finish(lease) != failed
+
+
+@pytest.mark.parametrize("change", ["pause", "delete", "retime", "describe"])
+async def test_a_change_to_a_job_that_is_far_behind_does_bounded_work(world, clock, change):
+    job = await world.create(schedule="* * * * * *", grace_s=86_400)
+    await clock.advance(5000)
+    edits = {"retime": {"schedule": "@yearly"}, "describe": {"description": "new"}}
+    await (world.edit(job, **edits[change]) if change in edits else getattr(world, change)(job))
+    assert len(await world.runs(job)) < 2500
+    found = await world.audit(job)
+    assert found.missing == []
+    assert bool(found.skipped) == (change in ("delete", "retime"))

@@ -12,12 +12,15 @@ from datetime import datetime
 from tickwell.model.errors import NotFound, Stale
 from tickwell.model.ids import RunKey, format_job_id
 from tickwell.model.job import Job, edited, retimed
-from tickwell.model.run import StopReason
+from tickwell.model.run import SkipReason, StopReason
 from tickwell.model.spec import JobSpec
 from tickwell.model.ticks import Firing
 from tickwell.store import firing, jobs, queue
 from tickwell.store.audit import keep_revision
 from tickwell.store.database import Connection, read_clock
+
+# Of a hundred ticks each. Only a long outage within a long grace leaves a job further behind.
+_SETTLING_ROUNDS = 20
 
 
 async def edit_job(
@@ -64,7 +67,7 @@ async def delete_job(
 ) -> Job:
     job, now = await _lock(connection, team_id, job_id, version)
     await _settle(connection, job, now)
-    await _end_pause(connection, job, now, "skip")
+    await _skip_unfired(connection, job, now)
     await _cancel_open_runs(connection, job, "deleted")
     job.next_run_at, job.version = None, job.version + 1
     job.updated_at = job.finished_at = job.deleted_at = now
@@ -95,7 +98,7 @@ async def _change(
     old = dataclasses.replace(job)
     await _settle(connection, old, now)
     if retimed(old, new):
-        await _end_pause(connection, old, now, "skip")
+        await _skip_unfired(connection, old, now)
         await keep_revision(connection, old, now)
         if old.run_at:
             await queue.restore_lost_rows(connection, RunKey(old.job_id, old.run_at))
@@ -116,8 +119,10 @@ async def _change(
 
 
 async def _settle(connection: Connection, job: Job, now: datetime) -> None:
-    """Leave the job with a record of each tick up to now, unless paused, and of none after."""
-    while not job.paused and job.next_run_at and job.next_run_at <= now:
+    """Fire the ticks up to now, unless paused or far behind, and withdraw those after."""
+    for _ in range(_SETTLING_ROUNDS):
+        if job.paused or not job.next_run_at or job.next_run_at > now:
+            break
         await firing.fire(connection, [job], now, now)
     # If the clock has stepped back, a run that looks not yet due may have started. It stays.
     first_withdrawn = await connection.fetchval(
@@ -153,8 +158,16 @@ async def _first_free_tick(
     return tick
 
 
+async def _skip_unfired(connection: Connection, job: Job, now: datetime) -> None:
+    """The job's timing ends here, so the ticks that settling left will never be fired."""
+    reason: SkipReason = "paused" if job.paused else "missed"
+    plan = Firing()
+    plan.add_missed(job, now, reason, "skip", 0)
+    await firing.write_firing(connection, plan)
+
+
 async def _end_pause(connection: Connection, job: Job, now: datetime, catch_up: str) -> None:
-    """Account for the ticks that fell in the job's pause, if it had one."""
+    """Account for the ticks that fell in the job's pause."""
     plan = Firing()
     room = await firing.queue_room(connection, [job.team_id])
     plan.add_missed(job, now, "paused", catch_up, room[job.team_id])
