@@ -226,3 +226,14 @@ async def test_a_change_to_a_job_that_is_far_behind_does_bounded_work(world, clo
     found = await world.audit(job)
     assert found.missing == []
     assert bool(found.skipped) == (change in ("delete", "retime"))
+
+
+async def test_a_job_whose_schedule_cannot_be_read_can_be_mended_paused_or_deleted(world, clock):
+    mended, paused, deleted = await world.create_many(3, schedule=EACH_MINUTE)
+    await world.sql("UPDATE tickwell.jobs SET tz = 'Gone/Zone'")
+    await clock.advance(179)
+    await world.edit(mended, tz="UTC")
+    await world.pause(paused)
+    await world.delete(deleted)
+    assert [lease.job_id for lease in await world.live(2)] == [mended.job_id]
+    assert [run["reason"] for run in await world.runs(deleted, "skipped")] == ["missed"]

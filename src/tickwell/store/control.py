@@ -9,12 +9,12 @@ import dataclasses
 from collections.abc import Callable
 from datetime import datetime
 
-from tickwell.model.errors import NotFound, Stale
+from tickwell.model.errors import Invalid, NotFound, Stale
 from tickwell.model.ids import RunKey, format_job_id
 from tickwell.model.job import Job, edited, retimed
 from tickwell.model.run import SkipReason, StopReason
 from tickwell.model.spec import JobSpec
-from tickwell.model.ticks import Firing
+from tickwell.model.ticks import Firing, Stretch
 from tickwell.store import firing, jobs, queue
 from tickwell.store.audit import keep_revision
 from tickwell.store.database import Connection, read_clock
@@ -123,7 +123,10 @@ async def _settle(connection: Connection, job: Job, now: datetime) -> None:
     for _ in range(_SETTLING_ROUNDS):
         if job.paused or not job.next_run_at or job.next_run_at > now:
             break
-        await firing.fire(connection, [job], now, now)
+        try:
+            await firing.fire(connection, [job], now, now)
+        except Invalid:  # its schedule can no longer be read, and this change may be the mend
+            break
     # If the clock has stepped back, a run that looks not yet due may have started. It stays.
     first_withdrawn = await connection.fetchval(
         """
@@ -160,9 +163,14 @@ async def _first_free_tick(
 
 async def _skip_unfired(connection: Connection, job: Job, now: datetime) -> None:
     """The job's timing ends here, so the ticks that settling left will never be fired."""
+    if not (first := job.next_run_at):
+        return
     reason: SkipReason = "paused" if job.paused else "missed"
     plan = Firing()
-    plan.add_missed(job, now, reason, "skip", 0)
+    try:
+        plan.add_missed(job, now, reason, "skip", 0)
+    except Invalid:
+        plan.stretches.append(Stretch(job.job_id, first, now, job.team_id, None, reason))
     await firing.write_firing(connection, plan)
 
 
