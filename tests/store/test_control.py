@@ -237,3 +237,10 @@ async def test_a_job_whose_schedule_cannot_be_read_can_be_mended_paused_or_delet
     await world.delete(deleted)
     assert [lease.job_id for lease in await world.live(2)] == [mended.job_id]
     assert [run["reason"] for run in await world.runs(deleted, "skipped")] == ["missed"]
+
+
+async def test_a_run_at_that_is_moved_away_and_back_still_runs(world, clock):
+    job = await world.create()
+    await world.edit(job, run_at=clock.now + timedelta(hours=1))
+    await world.edit(job, run_at=job.run_at)
+    assert [lease.due_at for lease in await world.live(1)] == [job.run_at]

@@ -15,7 +15,7 @@ from tickwell.model.job import Job, edited, retimed
 from tickwell.model.run import SkipReason, StopReason
 from tickwell.model.spec import JobSpec
 from tickwell.model.ticks import Firing, Stretch
-from tickwell.store import firing, jobs, queue
+from tickwell.store import firing, jobs, queue, run_control
 from tickwell.store.audit import keep_revision
 from tickwell.store.database import Connection, read_clock
 
@@ -103,6 +103,8 @@ async def _change(
         if old.run_at:
             await queue.restore_lost_rows(connection, RunKey(old.job_id, old.run_at))
             await _cancel_open_runs(connection, old, "rescheduled", only_tick=old.run_at)
+        if new.run_at:
+            await run_control.reopen_rescheduled(connection, new, RunKey(new.job_id, new.run_at))
         new.next_run_at = await _first_free_tick(connection, new, new.next_run_at)
     else:
         new.next_run_at = old.next_run_at

@@ -87,6 +87,19 @@ async def retry_dead_runs(
     return retried
 
 
+async def reopen_rescheduled(connection: Connection, job: Job, key: RunKey) -> None:
+    """A run that a new `run_at` withdrew comes back when its own instant is set again."""
+    if await connection.fetchval(
+        """
+        SELECT true FROM tickwell.runs
+        WHERE job_id = $1 AND due_at = $2 AND state = 'cancelled' AND reason = 'rescheduled'
+        FOR UPDATE
+        """,
+        *key,
+    ):
+        await _reopen(connection, job, key)
+
+
 async def _lock_run(connection: Connection, key: RunKey) -> str:
     state: str | None = await connection.fetchval(
         "SELECT state FROM tickwell.runs WHERE job_id = $1 AND due_at = $2 FOR UPDATE", *key
