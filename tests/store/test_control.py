@@ -244,3 +244,23 @@ async def test_a_run_at_that_is_moved_away_and_back_still_runs(world, clock):
     await world.edit(job, run_at=clock.now + timedelta(hours=1))
     await world.edit(job, run_at=job.run_at)
     assert [lease.due_at for lease in await world.live(1)] == [job.run_at]
+
+
+@pytest.mark.parametrize(("before", "after", "claimed"), [(5, None, 1), (5, 60, 1), (None, 5, 0)])
+async def test_a_new_expiry_reaches_runs_that_are_waiting(world, clock, before, after, claimed):
+    await world.edit(await world.create(expires_after_s=before), expires_after_s=after)
+    await clock.advance(10)
+    assert len(await world.claim()) == claimed
+
+
+async def test_a_run_retried_by_hand_still_waits_its_turn_after_an_edit(world, clock):
+    job = await world.create(schedule=EACH_MINUTE, overlap="skip")
+    second = (job.job_id, await clock.advance(120))
+    await world.fire()
+    await world.cancel(second)
+    [first] = await world.claim()
+    await world.retry(second)
+    await world.edit(job, priority=9)
+    assert await world.claim() == []
+    await world.finish(first)
+    assert len(await world.claim()) == 1

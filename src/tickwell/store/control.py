@@ -8,6 +8,7 @@ new definition then makes again, or does not.
 import dataclasses
 from collections.abc import Callable
 from datetime import datetime
+from operator import attrgetter
 
 from tickwell.model.errors import Invalid, NotFound, Stale
 from tickwell.model.ids import RunKey, format_job_id
@@ -21,6 +22,8 @@ from tickwell.store.database import Connection, read_clock
 
 # Of a hundred ticks each. Only a long outage within a long grace leaves a job further behind.
 _SETTLING_ROUNDS = 20
+
+_repeated_in_queue = attrgetter("priority", "pool", "kind", "paused", "overlap")
 
 
 async def edit_job(
@@ -186,12 +189,26 @@ async def _end_pause(connection: Connection, job: Job, now: datetime, catch_up: 
 
 async def _restate_open_runs(connection: Connection, old: Job, new: Job) -> None:
     """Claims read the queue alone, so its rows repeat what they need of the job."""
+    if new.expires_after_s != old.expires_after_s:
+        await connection.execute(
+            """
+            UPDATE tickwell.queue
+            SET expires_at = ready_at + make_interval(secs => $2),
+                review_at = least(review_at, ready_at + make_interval(secs => $2))
+            WHERE job_id = $1 AND attempt = 0
+            """,
+            new.job_id,
+            new.expires_after_s,
+        )
+    if _repeated_in_queue(new) == _repeated_in_queue(old):
+        return
     await connection.execute(
         """
         UPDATE tickwell.queue
         SET priority = $2, pool = $3, kind = $4,
             paused = coalesce($5, paused),
-            overlap = CASE WHEN trigger = 'catch_up' AND ($6 <> 'allow' OR overlap <> 'allow')
+            overlap = CASE WHEN $6::text IS NULL THEN overlap
+                           WHEN trigger = 'catch_up' AND ($6 <> 'allow' OR overlap <> 'allow')
                            THEN 'queue' ELSE $6 END,
             state = CASE state WHEN 'blocked' THEN 'waiting' ELSE state END
         WHERE job_id = $1
@@ -201,7 +218,7 @@ async def _restate_open_runs(connection: Connection, old: Job, new: Job) -> None
         new.pool,
         new.kind,
         new.paused if new.paused != old.paused else None,
-        new.overlap,
+        new.overlap if new.overlap != old.overlap else None,
     )
 
 
