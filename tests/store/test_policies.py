@@ -206,3 +206,16 @@ async def test_a_job_whose_schedule_cannot_be_read_stops_no_review(world, clock)
     await clock.advance(minutes=10)
     await world.keep_up()
     assert {lease.job_id for lease in await world.work()} == {bad.job_id, good.job_id}
+
+
+async def test_claims_do_not_spin_on_a_run_that_may_yet_count_as_missed(world, clock):
+    await world.create(schedule=HOURLY, overlap="queue", grace_s=1)
+    await clock.advance(hours=1)
+    await world.fire()
+    await world.show_life("silent")
+    await clock.advance(2)
+    await world.keep_up()
+    assert await world.sql("SELECT FROM tickwell.queue WHERE state = 'waiting'") == []
+    await clock.advance(10)
+    await world.keep_up()
+    assert len(await world.work()) == 1

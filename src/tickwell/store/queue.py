@@ -135,12 +135,13 @@ async def unblock(connection: Connection, job_ids: Collection[int]) -> None:
         WHERE ctid = ANY(ARRAY(
             SELECT run.place FROM unnest($1::bigint[]) AS job (id)
             CROSS JOIN LATERAL (
-                SELECT ctid AS place, job_id, due_at FROM tickwell.queue
+                SELECT ctid AS place, job_id, due_at, grace_until FROM tickwell.queue
                 WHERE job_id = job.id AND state = 'blocked' AND overlap <> 'allow' AND NOT paused
                 ORDER BY due_at LIMIT 1
                 FOR UPDATE SKIP LOCKED
             ) AS run
-            WHERE NOT {BEHIND}
+            -- Past its grace a claim would only set it aside again; its review frees it.
+            WHERE coalesce(run.grace_until > tickwell.now(), true) AND NOT {BEHIND}
         ))
         """,
         list(job_ids),
