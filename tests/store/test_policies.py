@@ -1,8 +1,10 @@
 from datetime import timedelta
+from unittest.mock import AsyncMock
 
 import pytest
 
 from tickwell.model.ticks import jitter
+from tickwell.store import queue
 
 HOURLY = "0 * * * *"
 EACH_SECOND = "* * * * * *"
@@ -219,3 +221,15 @@ async def test_claims_do_not_spin_on_a_run_that_may_yet_count_as_missed(world, c
     await clock.advance(10)
     await world.keep_up()
     assert len(await world.work()) == 1
+
+
+async def test_overlap_replace_cancels_each_run_of_a_backlog_once(world, clock, monkeypatch):
+    last = clock.now + timedelta(seconds=50)
+    await world.create(schedule=EACH_SECOND, overlap="replace", end_at=last)
+    await clock.advance(51)
+    await world.fire()
+    await world.show_life()
+    monkeypatch.setattr(queue, "cancel", cancel := AsyncMock(wraps=queue.cancel))
+    await world.keep_up()
+    assert [lease.due_at for lease in await world.work()] == [last]
+    assert sum(len(call.args[1]) for call in cancel.call_args_list) == 49

@@ -109,6 +109,7 @@ async def _save(connection: Connection, runs: Sequence[WaitingRun], state: str) 
 async def _replace_earlier(connection: Connection, runs: Sequence[WaitingRun]) -> None:
     if not runs:
         return
+    latest = dict(sorted((run.job_id, run.due_at) for run in runs))
     rows = await connection.fetch(
         """
         SELECT earlier.* FROM unnest($1::bigint[], $2::timestamptz[]) AS run (job_id, due_at)
@@ -118,6 +119,6 @@ async def _replace_earlier(connection: Connection, runs: Sequence[WaitingRun]) -
             FOR UPDATE
         ) AS earlier
         """,
-        *columns((run.job_id, run.due_at) for run in runs),
+        *columns(latest.items()),
     )
     await queue.cancel(connection, [RunKey(*row) for row in rows], "replaced")
