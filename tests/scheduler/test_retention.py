@@ -69,3 +69,16 @@ async def test_retention_gives_way_to_a_reader_instead_of_holding_up_writers(wor
         assert await world.runs(job)
     await retain_shard(world.db, settings)
     assert await world.runs(job) == []
+
+
+async def test_the_partitions_of_a_long_stop_are_made_in_several_commits(world, settings):
+    await world.sql("UPDATE public.clock SET now = now + interval '25 days 10 minutes'")
+    await retain_shard(world.db, settings)
+    commits = await world.sql(
+        """
+        SELECT count(*) FROM pg_class WHERE relname ~ '^runs_[0-9]{8}$' GROUP BY xmin::text
+        """
+    )
+    assert max(row[0] for row in commits) <= 10
+    await world.create()
+    assert len(await world.work()) == 1

@@ -31,7 +31,7 @@ async def run_scheduler(settings: Settings, stop: asyncio.Event) -> None:
     scheduler_id = new_process_id()
     async with open_cluster(settings) as cluster:
         # After a long stop, today may have no partition yet.
-        await cluster.home.transact(partitions.create_ahead)
+        await partitions.keep_ahead(cluster.home)
         share = BucketShare(cluster, scheduler_id, settings)
         firers: dict[Database, Firer] = {}
 

@@ -19,7 +19,7 @@ _BREATH_S = 0.05
 
 async def retain_shard(shard: Database, settings: Settings) -> float | None:
     now = await shard.run(read_clock)
-    await shard.transact(partitions.create_ahead)
+    await partitions.keep_ahead(shard)
     if now.minute in (59, 0):  # when most jobs are due
         return 60
     keep_from = _first_day_kept(now, settings)

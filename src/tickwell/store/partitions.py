@@ -2,19 +2,27 @@
 
 from datetime import date, timedelta
 
-from tickwell.store.database import Connection, read_clock
+from tickwell.store.database import Connection, Database, read_clock
 
 DAYS_AHEAD = 7
 
+_DAYS_AT_A_TIME = 10
 _TABLES = ("runs", "attempts")
 _DAY = timedelta(days=1)
 
 
-async def create_ahead(connection: Connection) -> None:
-    """Make the partitions of the coming days. Needs a transaction."""
+async def keep_ahead(shard: Database) -> None:
+    """After a long stop, one transaction would outlast its time limit and gain nothing."""
+    while await shard.transact(create_ahead, _DAYS_AT_A_TIME):
+        pass
+
+
+async def create_ahead(connection: Connection, most: int | None = None) -> bool:
+    """Make the partitions of the coming days, and say if any are left. Needs a transaction."""
     last_day = (await read_clock(connection)).date() + DAYS_AHEAD * _DAY
     _, day = await _lock_range(connection)
-    while day <= last_day:
+    until = min(last_day, day + (most - 1) * _DAY) if most else last_day
+    while day <= until:
         # Unlike CREATE ... PARTITION OF, attaching lets reads and writes go on.
         for table in _TABLES:
             await connection.execute(
@@ -26,6 +34,7 @@ async def create_ahead(connection: Connection) -> None:
             )
         day += _DAY
         await connection.execute("UPDATE tickwell.partition_range SET end_day = $1", day)
+    return day <= last_day
 
 
 async def detach_oldest(connection: Connection, keep_from: date) -> bool:
