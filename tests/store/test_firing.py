@@ -173,3 +173,9 @@ async def test_a_stretch_that_begins_at_a_cancelled_run_is_recorded(world, clock
     await world.fire()
     assert (await world.audit(job)).missing == []
     assert [run["skipped_count"] for run in await world.runs(job, "skipped")] == [12]
+
+
+async def test_a_team_whose_limits_have_not_arrived_loses_no_tick(world):
+    team_id = await world.team("new")
+    await world.sql("DELETE FROM tickwell.team_slots WHERE team_id = $1", team_id)
+    assert await world.runs(await world.create(team_id), "open")

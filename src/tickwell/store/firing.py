@@ -114,7 +114,8 @@ async def queue_room(connection: Connection, team_ids: Collection[int]) -> Count
         """,
         list(team_ids),
     )
-    return Counter({row[0]: row[1] for row in rows})
+    # A team made while this shard was away gets its limits here a moment after the shard is back.
+    return Counter(dict.fromkeys(team_ids, _RUNS_PER_BATCH) | {row[0]: row[1] for row in rows})
 
 
 async def insert_runs(connection: Connection, runs: Sequence[NewRun]) -> None:
