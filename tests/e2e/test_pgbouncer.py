@@ -1,14 +1,17 @@
-"""Every role works behind a pooler in transaction mode, with nothing but the URL changed."""
+"""Every role works behind a pooler in transaction mode, set up as the docs say."""
 
 from tests.support.deployment import Deployment
 from tests.support.pgbouncer import PgBouncer
 from tests.support.waiting import wait_until
+from tickwell.store.hosts import PLANNER_SETTINGS
 
 
 def test_jobs_are_made_fired_retried_changed_and_read_through_pgbouncer(
     postgres, receiver, tmp_path
 ):
     url = postgres.create_database("pooled")
+    for name, value in PLANNER_SETTINGS.items():
+        postgres.sql(f"ALTER ROLE postgres IN DATABASE pooled SET {name} = {value}")
     with (
         PgBouncer(tmp_path, postgres) as pooler,
         Deployment(tmp_path / "roles", pooler.instead_of(url)) as deployment,

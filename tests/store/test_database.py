@@ -67,15 +67,27 @@ async def test_the_planner_is_set_up_only_where_no_pooler_is_in_between(
                 assert await connection.fetchval("SHOW application_name") == "tickwell"
 
 
-async def test_a_process_that_freezes_mid_statement_loses_its_locks(cluster, monkeypatch):
+@pytest.mark.parametrize("mid_statement", [False, True])
+async def test_a_process_that_freezes_in_a_transaction_loses_its_locks(
+    cluster, monkeypatch, mid_statement
+):
     monkeypatch.setattr(stalls, "STALL_S", 0.2)
-    home = cluster.home
+    home, locked, thawed = cluster.home, asyncio.Event(), asyncio.Event()
+
+    async def freeze():
+        async with home.connection(timeout_s=None) as connection, transaction(connection):
+            await connection.execute(LOCK)
+            if mid_statement:
+                await connection.prepare("SELECT 'never executed'")
+            locked.set()
+            await thawed.wait()
+
+    frozen = asyncio.create_task(freeze())
+    await locked.wait()
+    if mid_statement:
+        assert await eventually(lambda: home.run(stalls.end_stalled_transactions)) == 1
+    async with home.connection(timeout_s=60) as other:
+        await other.execute(LOCK)
+    thawed.set()
     with pytest.raises(Unavailable):
-        async with home.connection(timeout_s=None) as frozen, transaction(frozen):
-            await frozen.execute(LOCK)
-            await frozen.execute("SET LOCAL idle_in_transaction_session_timeout = '2s'")
-            await frozen.prepare("SELECT 'never executed'")
-            await asyncio.sleep(2.2)  # the server's own timeout passes it by
-            assert await eventually(lambda: home.run(stalls.end_stalled_transactions)) == 1
-            await home.run(lambda other: other.execute(LOCK))
-            await read_clock(frozen)
+        await frozen

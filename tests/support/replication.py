@@ -42,12 +42,13 @@ class Pair:
         self.standby = self.primary.standby(old.folder, _CONFIG | {"port": old.port})
         self.standby.port = old.port
         self.standby.start()
-        self.primary.sql("ALTER SYSTEM SET synchronous_standby_names = '*'")
+        self.primary.sql("ALTER SYSTEM SET synchronous_standby_names = 'ANY 1 (*)'")
         self.primary.sql("SELECT pg_reload_conf()")
         self.wait_until_synchronous()
 
     def wait_until_synchronous(self):
-        wait_until(lambda: self.primary.sql("SELECT sync_state FROM pg_stat_replication") == "sync")
+        its_state = "SELECT sync_state FROM pg_stat_replication"
+        wait_until(lambda: self.primary.sql(its_state) == "quorum")
         # Commits wait for the standby only once the checkpointer has read the setting.
         self.primary.sql("CHECKPOINT")
         written = self.primary.sql("SELECT pg_current_wal_flush_lsn()")

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar, cast
 
 import asyncpg
 
-from tickwell.model.errors import Misconfigured, Unavailable
+from tickwell.model.errors import Unavailable
 from tickwell.store.hosts import CONNECT_TIMEOUT_S, SERVER_AWAY, Hosts
 from tickwell.store.hosts import Connection as Connection
 
@@ -105,7 +105,7 @@ class Database:
             await asyncio.sleep(_SUSPECT_AFTER_S)
             long_ago = time.monotonic() - _SUSPECT_AFTER_S
             if any(since < long_ago for since in self._in_use_since.values()):
-                with suppress(OSError, Misconfigured, asyncpg.PostgresError):
+                with suppress(Exception):  # the slow use will report its own failure
                     await (await self._hosts.connect()).close(timeout=CONNECT_TIMEOUT_S)
 
 
