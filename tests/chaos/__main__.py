@@ -34,6 +34,7 @@ def read_plan():
     add("--rate", type=positive(float), default=Plan.rate, help="ticks a second (%(default)s)")
     add("--only", nargs="+", metavar="KIND", help=f"names or patterns of: {', '.join(FAULTS)}")
     add("--leases", choices=["etcd", "postgres"], default="etcd", help="of buckets (%(default)s)")
+    add("--shards", type=positive(int), default=Plan.shards, help="databases (%(default)s)")
     add("--sabotage", choices=SABOTAGES, help="take a guard out; succeed only if that is noticed")
     flags = parser.parse_args()
 
@@ -48,6 +49,7 @@ def read_plan():
         rate=flags.rate,
         kinds=tuple(kind for kind in FAULTS if any(fnmatch.fnmatch(kind, p) for p in patterns)),
         etcd=flags.leases == "etcd",
+        shards=flags.shards,
         sabotage=flags.sabotage,
         patience_s=15 if flags.sabotage else Plan.patience_s,
     )

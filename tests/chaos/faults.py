@@ -13,6 +13,9 @@ from tests.chaos.installation import LEASE_S
 from tests.support.proxy import Proxy, Trap
 
 _TRAP_PATIENCE_S = 6
+_MOVE_PATIENCE_S = 20
+_FLIP = b"\0\0\0\x01\0\0\0\0\0\0\0\x15"
+"""How an array of smallint begins. Only a mover sends one home: the buckets that it flips."""
 
 
 def _linger(random, at_most_s=2.5 * LEASE_S):
@@ -55,9 +58,9 @@ def skew_clock(installation, random, role):
 
 
 @contextlib.contextmanager
-def _about_to_commit(role, lose=None):
+def _about_to_commit(role, lose=None, cue=b"COMMIT\0"):
     """Catch the role inside a transaction, with all its locks taken. Yields whether that worked."""
-    trap = Trap(b"COMMIT\0")
+    trap = Trap(cue)
     for proxy in role.proxies:
         proxy.trap = trap
     try:
@@ -143,6 +146,75 @@ def stop_log_store(_, random, store):
     store.start()
 
 
+def move_buckets(installation, random):
+    """Drain a shard, or undo the last drain. The moves go on among the faults that follow."""
+    if len(installation.databases) == 1:
+        return False
+    with installation.locks["placement"]:
+        placement = installation.api.get("/v1/shards")
+        if not placement["settled"]:
+            return True
+        holders = [shard["name"] for shard in placement["shards"] if shard["buckets"]]
+        if len(holders) < len(installation.databases):
+            installation.rebalance()
+        else:
+            installation.api.call("POST", f"/v1/shards/{random.choice(holders)}:drain")
+    return True
+
+
+def _mover_while_switching(installation, random):
+    """The scheduler that is moving buckets, as soon as it switches some. None if none does."""
+    deadline = time.monotonic() + _MOVE_PATIENCE_S
+    while time.monotonic() < deadline and move_buckets(installation, random):
+        # A database or a scheduler may be down.
+        with contextlib.suppress(AssertionError, TypeError):
+            holder = installation.databases["home"].primary.sql(
+                """
+                SET statement_timeout = '1s';
+                SELECT holder FROM tickwell.turns, tickwell.moves
+                WHERE duty = 'moves' AND step = 'switching' AND begun_at < now() - interval '2 s'
+                """
+            )
+            for role in installation.deployment.of_kind("scheduler"):
+                if role.process_id in holder:
+                    return role
+        time.sleep(0.2)
+    return None
+
+
+def _on_the_mover(strike):
+    def fault(installation, random):
+        mover = _mover_while_switching(installation, random)
+        return _on(lambda _: [mover], strike)(installation, random)
+
+    return fault
+
+
+def kill_mover(_, random, role):
+    """With buckets on their new shard, before the map says so."""
+    with _about_to_commit(role, random.choice(["message", "answer"]), _FLIP) as caught:
+        if caught:
+            role.process.kill()
+    if caught:
+        role.start()
+    return caught
+
+
+def freeze_mover(installation, random, role):
+    """It wakes in the middle of a move that another has carried on."""
+    with _about_to_commit(role, cue=_FLIP) as caught:
+        if caught:
+            freeze(installation, random, role)
+    return caught
+
+
+def lose_shard(_, random, pair):
+    """Away for longer than a lease, with nobody promoted."""
+    pair.primary.kill()
+    time.sleep(random.uniform(LEASE_S, 3 * LEASE_S))
+    _bring_back(pair, random)
+
+
 def _on(parts, strike, **options):
     """The fault of striking one of `parts(installation)`, once no other fault holds it."""
 
@@ -181,6 +253,10 @@ FAULTS = {
     "failover-dead": _on(_databases, fail_over, frozen=False),
     "failover-frozen": _on(_databases, fail_over, frozen=True),
     "queue-delete-rows": _on(_databases, delete_queue_rows),
+    "shard-lost": _on(lambda it: list(_databases(it))[1:], lose_shard),
+    "move": move_buckets,
+    "move-kill": _on_the_mover(kill_mover),
+    "move-freeze": _on_the_mover(freeze_mover),
     "etcd-kill-leader": _on(lambda it: [it.etcd], kill_etcd, leader_only=True),
     "etcd-kill-all": _on(lambda it: [it.etcd], kill_etcd, leader_only=False),
     "log-store-stop": _on(lambda it: [it.log_store], stop_log_store),

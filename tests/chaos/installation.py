@@ -10,6 +10,7 @@ from tests.support.etcd import Etcd
 from tests.support.minio import Minio
 from tests.support.programs import require
 from tests.support.replication import Pair
+from tests.support.waiting import wait_until
 
 LEASE_S = 4
 _SHORT_LEASES = {"lease_s": LEASE_S, "heartbeat_s": 1, "bucket_lease_s": 3, "drain_s": 1}
@@ -59,6 +60,24 @@ class Installation(contextlib.ExitStack):
     def add_database(self, name):
         self.databases[name] = self.enter_context(Pair(self._folder / f"postgres-{name}"))
         return self.databases[name]
+
+    def spread_over(self, count):
+        """Add shards until there are so many, and give each its buckets."""
+        for number in range(1, count):
+            self.add_database(f"shard-{number}")
+        self.rebalance()
+        self.wait_for_moves()
+
+    def rebalance(self):
+        """Any shard that was drained is added again first."""
+        for name, pair in self.databases.items():
+            self.api.call(
+                "POST", "/v1/shards", json={"name": name, "url": pair.url()}, expect=[409, 422]
+            )
+        self.api.call("POST", "/v1/shards:rebalance")
+
+    def wait_for_moves(self):
+        wait_until(lambda: self.api.get("/v1/shards")["settled"], timeout=180)
 
     def set_clock(self, role, ahead_s):
         """Step a role's wall clock. It follows within a second."""

@@ -31,6 +31,7 @@ class Plan:
     """Ticks a second of the steady jobs."""
     kinds: tuple[str, ...] = tuple(FAULTS)
     etcd: bool = True
+    shards: int = 1
     sabotage: str | None = None
     patience_s: float = 90
     """How long the backlog may stand still, once the faults have stopped."""
@@ -78,6 +79,7 @@ def play(plan, folder, say=lambda _: None):
     ):
         say("starting the cluster")
         installation.start()
+        installation.spread_over(plan.shards)
         api = installation.api
         users = [User(team, api, receiver, history, plan.seed, plan.rate / 2) for team in CAPS]
         nemesis = Nemesis(installation, plan.seed, plan.kinds, say)
@@ -88,6 +90,7 @@ def play(plan, folder, say=lambda _: None):
             for role in installation.deployment.roles:
                 installation.revive(role)
             say("draining")
+            installation.wait_for_moves()
             drained = _wait_for_drain(api, history, cutoff, plan.patience_s)
         drained_in_s = time.time() - cutoff
 

@@ -57,11 +57,13 @@ class LoggingReceiver(Receiver):
 
 
 class RunningCounts:
-    """The most runs that each team was seen to have running in one snapshot of a database."""
+    """The most runs that each team was seen to have running at once, on all shards together."""
 
     def __init__(self, urls):
         self.peaks = collections.Counter()
         """By team id."""
+        self._seen = {}
+        """By fence token: its team, and two times between which it was surely running."""
         self._done = threading.Event()
         self._threads = [
             threading.Thread(target=asyncio.run, args=(self._watch(url),)) for url in urls
@@ -76,6 +78,14 @@ class RunningCounts:
         self._done.set()
         for thread in self._threads:
             thread.join()
+        # No snapshot spans databases, but attempts whose sure times overlap did run at once.
+        spans = [span for span in self._seen.values() if span[1] < span[2]]
+        starts = [(since, 1, team_id) for team_id, since, _ in spans]
+        ends = [(until, -1, team_id) for team_id, _, until in spans]
+        running = collections.Counter()
+        for _, change, team_id in sorted(starts + ends):
+            running[team_id] += change
+            self.peaks[team_id] = max(self.peaks[team_id], running[team_id])
 
     async def _watch(self, url):
         while not self._done.is_set():
@@ -90,7 +100,11 @@ class RunningCounts:
             await asyncio.sleep(0.2)
 
     async def _count(self, connection):
+        asked_at = time.monotonic()
         rows = await connection.fetch(
-            "SELECT team_id, count(*) FROM tickwell.queue WHERE state = 'running' GROUP BY team_id"
+            "SELECT team_id, fence_token FROM tickwell.queue WHERE state = 'running'"
         )
-        self.peaks |= collections.Counter(dict(rows))
+        answered_at = time.monotonic()
+        self.peaks |= collections.Counter(team_id for team_id, _ in rows)
+        for team_id, token in rows:
+            self._seen.setdefault(token, [team_id, answered_at, 0])[2] = asked_at

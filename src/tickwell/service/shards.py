@@ -2,7 +2,7 @@
 
 import re
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from tickwell.model.errors import Invalid
 from tickwell.model.values import CLOSED, Text
@@ -15,7 +15,7 @@ from tickwell.store.reachable import on_reachable
 from tickwell.store.shares import spread_limits
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,62}")
-_EXAMPLE = {"name": "east", "url": "postgresql://tickwell:password@db-east/tickwell"}
+_EXAMPLE: JsonValue = {"name": "east", "url": "postgresql://tickwell:password@db-east/tickwell"}
 
 
 class NewShard(BaseModel):
