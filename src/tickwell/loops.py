@@ -54,9 +54,9 @@ class Loops:
         await self.end()
 
     async def end(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        # A library can swallow a cancellation, or turn it into an error that the loop survives.
+        while running := [task for task in self._tasks if task.cancel()]:
+            await asyncio.wait(running, timeout=_RETRY_AFTER_S)
         for branch in self._branches:
             await branch.end()
 
