@@ -5,7 +5,14 @@ from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, SecretStr, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from tickwell.model.errors import Misconfigured
@@ -22,11 +29,17 @@ def _networks(value: Any) -> list[IPv4Network | IPv6Network]:
     return [ip_network(part, strict=False) for part in parts]
 
 
+def _long_enough(key: SecretStr) -> SecretStr:
+    if len(key) < 32:
+        raise ValueError("must have 32 characters or more; `openssl rand -hex 32` makes one")
+    return key
+
+
 def default_data_dir() -> Path:
     return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "tickwell"
 
 
-Key = Annotated[SecretStr, Field(min_length=32)]
+Key = Annotated[SecretStr, AfterValidator(_long_enough)]
 Networks = Annotated[list[IPv4Network | IPv6Network], NoDecode, BeforeValidator(_networks)]
 _CORES = os.cpu_count() or 1
 
@@ -52,7 +65,7 @@ class Settings(BaseSettings):
     lease_s: float = Field(30, gt=0, le=3600)
     """How long a run stays with a worker that has gone silent."""
     heartbeat_s: float = Field(10, gt=0)
-    """How often a worker renews its leases."""
+    """How often a worker renews its leases. Unless set, at most a third of the lease."""
     drain_s: float = Field(25, ge=0)
     """How long a stopping worker waits for its runs."""
     bucket_lease_s: float = Field(10, gt=0, le=3600)
@@ -101,6 +114,8 @@ class Settings(BaseSettings):
 
     @model_validator(mode="after")
     def _heartbeat_fits_lease(self) -> Self:
+        if "heartbeat_s" not in self.model_fields_set:
+            self.heartbeat_s = min(self.heartbeat_s, self.lease_s / 3)
         if self.heartbeat_s >= self.lease_s:
             raise ValueError("TICKWELL_HEARTBEAT_S must be shorter than TICKWELL_LEASE_S")
         return self
