@@ -30,6 +30,16 @@ def test_a_mistyped_command_gets_a_suggestion(tickwell):
     assert "Did you mean 'jobs'" in tickwell("job list", status=2).err
 
 
+@pytest.mark.parametrize(
+    "line", ["--json --team {} jobs list", "--team={} --json jobs list -- prefix"]
+)
+def test_team_and_json_may_come_before_the_command(tickwell, installation, admin, line):
+    name, _ = installation.new_team()
+    tickwell(f"jobs create prefixed --at 'in 1d' --command true --team {name}")
+
+    assert [job["team"] for job in tickwell(line.format(name)).json["jobs"]] == [name]
+
+
 def complete(tickwell, monkeypatch, typed):
     monkeypatch.setenv("_TICKWELL_COMPLETE", "complete_bash")
     monkeypatch.setenv("COMP_WORDS", f"tickwell {typed}")

@@ -62,6 +62,15 @@ def load_command(name: str) -> Any:
     return group
 
 
+def _shared_options_last(args: list[str]) -> list[str]:
+    """`tickwell --team shop jobs list` is read as `tickwell jobs list --team shop`."""
+    start = 0
+    while start < len(args) and args[start].partition("=")[0] in ("--json", "--team"):
+        start += 2 if args[start] == "--team" else 1
+    end = args.index("--", start) if "--" in args[start:] else len(args)
+    return args[start:end] + args[:start] + args[end:]
+
+
 class LazyGroup(TyperGroup):
     """Help, completion and suggestions see only names and summaries, which need no import."""
 
@@ -69,6 +78,9 @@ class LazyGroup(TyperGroup):
         super().__init__(**attributes)
         for name, entry in ENTRIES.items():
             self.add_command(TyperCommand(name, short_help=entry.summary))
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, _shared_options_last(args))
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         if args[0] in ENTRIES:
