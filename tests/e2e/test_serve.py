@@ -125,6 +125,16 @@ def test_a_backup_of_the_running_service_restores_to_a_new_folder(running, host,
     assert host.outcome(host.client.jobs.run("kept").run_id) == "succeeded"
 
 
+def test_backup_finds_the_folder_that_serve_was_given(host):
+    server = host.start("serve", "--port", host.port, "--data-dir", host.folder / "own")
+    server.wait_for_output(READY)
+
+    done = host.run("backup", host.folder / "tickwell.backup")
+
+    assert done.returncode == 0, done.stderr
+    assert f"Backing up {host.folder / 'own'}" in done.stderr
+
+
 def test_every_child_that_is_killed_comes_back(running, receiver):
     for word in ("/postgres", "api", "scheduler", "worker"):
         (victim,) = running.children(word)

@@ -1,10 +1,12 @@
 import asyncio
 import itertools
+import json
 import zipfile
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tickwell.cli.main import main
 from tickwell.local.backup import restore as restoring
 from tickwell.local.backup.programs import without_password
 from tickwell.local.backup.restore import restore
@@ -118,6 +120,36 @@ def test_a_database_that_is_not_empty_is_refused(source, file, target, postgres)
         with pytest.raises(Conflict, match="not empty"):
             restore(settings, file, {}, paused=False)
     assert ask(source, "SELECT count(*) FROM tickwell.jobs") == [3]
+
+
+def test_a_database_that_was_only_migrated_can_be_restored_to(file, target):
+    asyncio.run(migrate(target))
+
+    assert restore(target, file, {}, paused=False).jobs == 3
+
+
+def test_a_database_with_a_secret_but_no_job_is_refused(file, target):
+    asyncio.run(migrate(target))
+    ask(target, "INSERT INTO tickwell.secrets SELECT team_id, 'a', 'b' FROM tickwell.teams")
+
+    with pytest.raises(Conflict, match="not empty"):
+        restore(target, file, {}, paused=False)
+    assert ask(target, "SELECT count(*) FROM tickwell.secrets") == [1]
+
+
+def test_backup_and_restore_print_json(source, target, tmp_path, monkeypatch, capsys):
+    def run(command, settings):
+        monkeypatch.setenv("TICKWELL_DATABASE_URL", settings.required("database_url"))
+        with pytest.raises(SystemExit, match="0"):
+            main([command, str(tmp_path / "file"), "--data-dir", str(tmp_path), "--json"])
+        return json.loads(capsys.readouterr().out)
+
+    monkeypatch.setenv("TICKWELL_SECRET_KEY", KEY)
+    monkeypatch.setattr("tickwell.logging.configure_logging", lambda settings: None)
+    taken, restored = run("backup", source), run("restore", target)
+
+    assert (taken["shards"], taken["bytes"]) == (["home"], (tmp_path / "file").stat().st_size)
+    assert (restored["taken_at"], restored["jobs"]) == (taken["taken_at"], 3)
 
 
 @pytest.mark.parametrize("key", [None, "another-key-of-thirty-two-characters"])

@@ -5,9 +5,12 @@ from typing import Annotated
 
 import typer
 
+from tickwell.cli.connection import JsonOption
+from tickwell.cli.output import note, print_json
 from tickwell.cli.roles import server_settings
 from tickwell.cli.serve import DataDir
 from tickwell.model.errors import Invalid
+from tickwell.model.times import format_instant
 
 app = typer.Typer()
 
@@ -15,15 +18,22 @@ File = Annotated[Path, typer.Argument(metavar="FILE", help="The backup file.")]
 
 
 @app.command()
-def backup(file: File, data_dir: DataDir = None) -> None:
+def backup(file: File, data_dir: DataDir = None, as_json: JsonOption = False) -> None:
     """Write every database to one file, while the service runs."""
     from rich.filesize import decimal
 
-    from tickwell.local.backup.take import take_backup
+    from tickwell.local.backup.take import folder_served_instead, take_backup
 
-    manifest = take_backup(server_settings(data_dir), file)
-    names = ", ".join(sorted(manifest.pg_dump_majors))
-    typer.echo(f"Backed up {names} to {file} ({decimal(file.stat().st_size)}).")
+    settings = server_settings(data_dir)
+    if folder := folder_served_instead(settings):
+        note(f"Backing up {folder}, where `tickwell serve` last ran.")
+        settings.data_dir = folder
+    manifest = take_backup(settings, file)
+    shards, size = sorted(manifest.pg_dump_majors), file.stat().st_size
+    if as_json:
+        print_json({"taken_at": format_instant(manifest.taken_at), "shards": shards, "bytes": size})
+        return
+    typer.echo(f"Backed up {', '.join(shards)} to {file} ({decimal(size)}).")
     typer.echo("It holds neither the secret key, which a restore needs, nor the log store.")
 
 
@@ -38,6 +48,7 @@ def restore(
     paused: Annotated[
         bool, typer.Option("--paused", help="Pause every job, so that nothing catches up.")
     ] = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Load a backup into an empty database, or into a new data folder."""
     from tickwell.local.backup.restore import restore as restore_backup
@@ -47,6 +58,16 @@ def restore(
     shard_urls = dict(pair.split("=", 1) for pair in shard or [])
     done = restore_backup(server_settings(data_dir), file, shard_urls, paused=paused)
 
+    if as_json:
+        print_json(
+            {
+                "taken_at": format_instant(done.taken_at),
+                "jobs": done.jobs,
+                "overdue_jobs": done.overdue_jobs,
+                "paused_list": done.paused_list and str(done.paused_list),
+            }
+        )
+        return
     typer.echo(f"Restored the backup of {done.taken_at:%Y-%m-%d %H:%M:%S} UTC.")
     when = "resumed" if paused else "Tickwell starts"
     typer.echo(f"Unfinished jobs: {done.jobs:,}")

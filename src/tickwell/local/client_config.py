@@ -3,6 +3,7 @@
 import hashlib
 import json
 import tomllib
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from tickwell.client.config import config_file
@@ -11,7 +12,7 @@ from tickwell.local.private_files import write_private
 from tickwell.model.errors import Misconfigured
 
 
-def point_client_at(url: str, token: str) -> str | None:
+def point_client_at(url: str, token: str, data_dir: Path | None = None) -> str | None:
     """Returns why the file was left as it is, if it was."""
     path = config_file()
     try:
@@ -19,13 +20,22 @@ def point_client_at(url: str, token: str) -> str | None:
             return f"{path} is set up for another installation or user"
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         body = "".join(
-            f"{key} = {json.dumps(value, ensure_ascii=False)}\n"
-            for key, value in (("url", url), ("token", token))
+            f"{key} = {json.dumps(str(value), ensure_ascii=False)}\n"
+            for key, value in (("url", url), ("token", token), ("data_dir", data_dir))
+            if value
         )
         write_private(path.resolve(), f"{_stamp(body)}\n{body}")
     except OSError as error:
         return f"{path} cannot be written ({error.strerror})"
     return None
+
+
+def served_folder() -> Path | None:
+    """The data folder of the `serve` that wrote the file."""
+    try:
+        return Path(tomllib.loads(config_file().read_text())["data_dir"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
 
 
 def _stamp(body: str) -> str:

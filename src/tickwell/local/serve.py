@@ -61,7 +61,8 @@ def serve(
             uvloop.run(migrate(settings))
 
         def ready() -> None:
-            problem = point_client_at(address.url, settings.required("admin_token"))
+            private_in = folder.path.resolve() if postmaster else None
+            problem = point_client_at(address.url, settings.required("admin_token"), private_in)
             announce(Ready(settings, address.url, problem, advice))
 
         uvloop.run(_supervise(settings, address, workers, postmaster, ready))

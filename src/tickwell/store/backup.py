@@ -9,7 +9,7 @@ from datetime import datetime
 
 from tickwell.model.errors import Conflict
 from tickwell.store.cluster import Cluster
-from tickwell.store.database import Connection, Database
+from tickwell.store.database import Connection, Database, transaction
 
 # Until a restore is complete its databases go by this name, so that no role will start on them.
 _UNFINISHED = "unfinished restore"
@@ -94,9 +94,8 @@ async def _mapped_buckets(connection: Connection) -> dict[str, list[int]]:
     return {row["name"]: row["buckets"] for row in rows}
 
 
-async def is_empty(connection: Connection) -> bool:
-    """What a restore left when it was cut short does not count."""
-    schemas = await connection.fetchval(
+async def _schemas_with_tables(connection: Connection) -> list[str] | None:
+    schemas: list[str] | None = await connection.fetchval(
         r"""
         SELECT array_agg(DISTINCT nspname::text)
         FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
@@ -104,6 +103,12 @@ async def is_empty(connection: Connection) -> bool:
           AND NOT EXISTS (SELECT FROM pg_depend WHERE objid = pg_class.oid AND deptype = 'e')
         """
     )
+    return schemas
+
+
+async def is_empty(connection: Connection) -> bool:
+    """What a restore left when it was cut short does not count."""
+    schemas = await _schemas_with_tables(connection)
     if schemas != ["tickwell"]:
         return schemas is None
     if await connection.fetchval("SELECT to_regclass('tickwell.installation')") is None:
@@ -112,9 +117,41 @@ async def is_empty(connection: Connection) -> bool:
     return shard == _UNFINISHED
 
 
-async def discard_unfinished(connection: Connection) -> None:
+async def has_nothing_to_lose(connection: Connection) -> bool:
+    """It is empty, or just as `migrate` made it: a deployment migrates before anyone restores."""
     if await is_empty(connection):
-        await connection.execute("DROP SCHEMA IF EXISTS tickwell CASCADE")
+        return True
+    if await _schemas_with_tables(connection) != ["tickwell"]:
+        return False
+    if await connection.fetchval("SELECT to_regclass('tickwell.events')") is None:
+        return False
+    unused: bool = await connection.fetchval(
+        """
+        SELECT (SELECT shard FROM tickwell.installation) = 'home'
+           AND (SELECT count(*) FROM tickwell.shards) = 1
+           AND (SELECT count(*) FROM tickwell.teams) = 1
+           AND NOT EXISTS (
+               SELECT FROM tickwell.jobs
+               UNION ALL SELECT FROM tickwell.runs
+               UNION ALL SELECT FROM tickwell.secrets
+               UNION ALL SELECT FROM tickwell.tokens
+               UNION ALL SELECT FROM tickwell.events
+               UNION ALL SELECT FROM tickwell.schedulers
+               UNION ALL SELECT FROM tickwell.workers
+           )
+        """
+    )
+    return unused
+
+
+async def discard_unfinished(connection: Connection) -> None:
+    """Drop what a restore that was cut short, or `migrate` alone, has left."""
+    async with transaction(connection):
+        if await connection.fetchval("SELECT to_regclass('tickwell.events')"):
+            # An API that is already up must not add anything between the look and the drop.
+            await connection.execute("LOCK tickwell.jobs, tickwell.events")
+        if await has_nothing_to_lose(connection):
+            await connection.execute("DROP SCHEMA IF EXISTS tickwell CASCADE")
 
 
 async def last_fence_serial(connection: Connection) -> int:

@@ -94,7 +94,7 @@ async def _load(
     databases: list[Database], archive: zipfile.ZipFile, manifest: Manifest, fetched_to: Path
 ) -> None:
     for database in databases:
-        if not await database.run(backup.is_empty):
+        if not await database.run(backup.has_nothing_to_lose):
             raise Conflict(
                 f"The database for {database.name!r} is not empty. Restore into a new one, "
                 "or into a new --data-dir"

@@ -10,6 +10,7 @@ from pydantic import SecretStr
 
 from tickwell.local.backup import programs
 from tickwell.local.backup.archive import MANIFEST, Manifest, dump_name, is_backup
+from tickwell.local.client_config import served_folder
 from tickwell.local.database import PrivateDatabase
 from tickwell.local.folder import DataFolder
 from tickwell.local.private_files import replacing
@@ -17,6 +18,13 @@ from tickwell.model.errors import Conflict, Invalid, Misconfigured
 from tickwell.settings import Settings
 from tickwell.store.backup import snapshots
 from tickwell.store.cluster import open_cluster
+
+
+def folder_served_instead(settings: Settings) -> Path | None:
+    """The folder that the CLI's `serve` was given, if nothing else names a database."""
+    if settings.database_url or "data_dir" in settings.model_fields_set:
+        return None
+    return served_folder() if PrivateDatabase(settings.data_dir).major is None else None
 
 
 def take_backup(settings: Settings, path: Path) -> Manifest:
