@@ -26,7 +26,7 @@ def tickwell(options, sink, env):
     with Rig(env=env) as rig:
         cap = {"max_concurrent": 2000} if options.teams == 1 else {}
         teams = [rig.team(f"team-{number}", **cap) for number in range(options.teams)]
-        due = int(time.time() + 10 + runs / 3000)
+        due = int(time.time() + 7 + runs / 4500)
         timings = itertools.cycle(_timings(due, options.schedules))
         say(f"creating {runs:,} jobs, due in {due - time.time():.0f} s")
         for team in teams:

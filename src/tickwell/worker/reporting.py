@@ -20,7 +20,13 @@ log = structlog.get_logger()
 STOP_POLL_S = 0.5
 
 _BATCH = 1000
+
+# Results gather for as long as each look finds a burst of new ones. Stopping short of half the
+# default slots keeps the other half sending while these are recorded and replaced.
 _GATHER_S = 0.01
+_BURST = 20
+_ENOUGH = 450
+
 _MOVING_S = 0.2
 
 
@@ -33,8 +39,7 @@ class Reporter:
 
     async def record(self) -> float | None:
         """Commit a batch of results. They are kept, and their leases renewed, until that works."""
-        if 0 < len(self._workload.ended) < len(self._workload.held):
-            await asyncio.sleep(_GATHER_S)  # others may be about to end, and share the commit
+        await self._gather()
         tokens = self._here(self._workload.ended)[:_BATCH]
         plain: list[Ending] = []
         others: list[Ending] = []
@@ -73,6 +78,14 @@ class Reporter:
         if self._workload.held:
             for token in await self._shard.run(leases.asked_to_stop, self._me.worker_id):
                 self._workload.stop(token)
+
+    async def _gather(self) -> None:
+        """Let results share a commit. In a burst, larger batches leave more time for starts."""
+        ended = self._workload.ended
+        while 0 < (before := len(ended)) < min(len(self._workload.held), _ENOUGH):
+            await asyncio.sleep(_GATHER_S)
+            if len(ended) - before < _BURST:
+                return
 
     async def _release(self, endings: list[Ending], refused: set[int]) -> set[int]:
         moving = await self._moving(refused)
