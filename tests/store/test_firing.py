@@ -156,8 +156,8 @@ async def test_an_open_run_whose_queue_row_is_gone_is_queued_again(world, clock)
 
 
 async def test_buckets_that_their_scheduler_neglects_are_fired_by_another(world, clock):
-    await world.create(schedule=EACH_MINUTE)
-    other = Firer(world.db, list)
+    job = await world.create(schedule=EACH_MINUTE)
+    other = Firer(world.db, lambda: range(1 - job.job_id % 2, 1024, 2))
     for seconds, expected in [(70, 0), (10, 1)]:
         await clock.advance(seconds)
         await other.fire_neglected()

@@ -1,7 +1,7 @@
 """Firing one shard's due jobs, in batches that take turns among teams."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
 import structlog
@@ -16,7 +16,7 @@ from tickwell.store.database import Connection, Database, read_clock
 log = structlog.get_logger()
 
 BATCH = 1000
-POLL_S = 0.5
+POLL_S = 1
 
 # A second in which this many jobs are due is a herd. Its runs are made earlier than others', so
 # that all are queued in time even if firing manages no more than the rate below.
@@ -31,7 +31,7 @@ Period = tuple[datetime, datetime]
 
 
 class Firer:
-    def __init__(self, shard: Database, buckets: Callable[[], Sequence[int]]) -> None:
+    def __init__(self, shard: Database, buckets: Callable[[], range]) -> None:
         self.worked_at = 0.0
         """When a pass last ended well, by the monotonic clock."""
         self._shard = shard
@@ -49,7 +49,7 @@ class Firer:
                 fired += early
                 break
         self.worked_at = time.monotonic()
-        return 0 if fired >= BATCH / 10 else POLL_S / 10 if fired else None
+        return 0 if fired >= BATCH / 10 else POLL_S / 20 if fired else None
 
     async def fire_neglected(self) -> float | None:
         """Long overdue jobs of any bucket. Their scheduler may be alive, but cut off from here."""
@@ -64,7 +64,7 @@ class Firer:
             if second - now <= 2 * LOOK_AHEAD + timedelta(seconds=count / _SURE_RATE):
                 self._herds.add(second)
 
-    async def _fire(self, buckets: Sequence[int], period: Period, now: datetime) -> int:
+    async def _fire(self, buckets: range, period: Period, now: datetime) -> int:
         """One batch of the jobs whose next tick is in the period. Returns how many advanced."""
         teams = await self._shard.run(firing.due_teams, buckets, *period)
         if not teams:

@@ -23,26 +23,28 @@ _PLANNING_S = 0.3
 
 
 async def due_teams(
-    connection: Connection, buckets: Collection[int], since: datetime, until: datetime
+    connection: Connection, buckets: range, since: datetime, until: datetime
 ) -> list[int]:
+    """`buckets` is every n-th of them, as `buckets_for` gives."""
     rows = await connection.fetch(
         """
         SELECT team_id FROM tickwell.team_slots AS team
         WHERE (SELECT true FROM tickwell.jobs
                WHERE team_id = team.team_id AND next_run_at BETWEEN $2 AND $3 AND NOT paused
-                 AND job_id % 1024 + 0 = ANY($1::bigint[])  -- + 0 keeps it off jobs_by_bucket
+                 AND job_id % 1024 % $4 = $1
                ORDER BY next_run_at LIMIT 1)
         """,
-        list(buckets),
+        buckets.start,
         since,
         until,
+        buckets.step,
     )
     return [row[0] for row in rows]
 
 
 async def lock_due_jobs(
     connection: Connection,
-    buckets: Collection[int],
+    buckets: range,
     team_ids: Sequence[int],
     period: tuple[datetime, datetime],
     per_team: int,
@@ -54,17 +56,18 @@ async def lock_due_jobs(
         CROSS JOIN LATERAL (
             SELECT {TICKING_COLUMNS} FROM tickwell.jobs
             WHERE team_id = team.id AND next_run_at BETWEEN $3 AND $4 AND NOT paused
-              AND job_id % 1024 + 0 = ANY($1::bigint[])
+              AND job_id % 1024 % $6 = $1
               AND (set_aside_until IS NULL OR set_aside_until <= tickwell.now())
             ORDER BY next_run_at
             LIMIT $5
             FOR NO KEY UPDATE SKIP LOCKED
         ) AS job
         """,
-        list(buckets),
+        buckets.start,
         team_ids,
         *period,
         per_team,
+        buckets.step,
     )
     return [TickingJob(*row) for row in rows]
 
