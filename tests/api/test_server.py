@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 
+import httpx
+
 from tests.support.api import create, job, ok, refused, serving
 from tests.support.postgres import Postgres
 from tests.support.waiting import eventually
@@ -89,3 +91,18 @@ async def test_while_the_database_is_away_the_answer_is_503(tmp_path):
             await eventually(is_ready)
             await create(admin)
             assert len(ok(await admin.get("/v1/jobs"))["jobs"]) == 2
+
+
+async def test_a_request_that_outlasts_the_stop_is_told_to_try_again(settings, world, monkeypatch):
+    monkeypatch.setattr("tickwell.api.server._GRACE_S", 0.05)
+    async with httpx.AsyncClient(trust_env=False) as client, world.db.connection(None) as blocker:
+        async with serving(settings) as admin:
+            await blocker.execute("BEGIN; LOCK tickwell.events")
+            request = admin.build_request("GET", "/v1/events")
+            waiting = asyncio.create_task(client.send(request))
+            await eventually(lambda: world.sql("SELECT FROM pg_locks WHERE NOT granted"))
+        answer = await waiting
+        await blocker.execute("ROLLBACK")
+
+    assert "stopping" in refused(answer, 503)
+    assert answer.headers["Retry-After"]

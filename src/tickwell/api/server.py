@@ -7,9 +7,12 @@ from collections.abc import Iterator
 
 import structlog
 import uvicorn
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tickwell.api.app import create_app
 from tickwell.api.connection import LimitedConnection
+from tickwell.api.problems import refusal
+from tickwell.model.errors import Unavailable
 from tickwell.service.context import open_context
 from tickwell.settings import Settings
 
@@ -28,10 +31,32 @@ class _Server(uvicorn.Server):
         yield
 
 
+def _refusing_when_cut_short(app: ASGIApp) -> ASGIApp:
+    """A stopping server cancels what outlasts its grace, and would answer that with a 500."""
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        answering = False
+
+        async def note(message: Message) -> None:
+            nonlocal answering
+            answering = True
+            await send(message)
+
+        try:
+            await app(scope, receive, note)
+        except asyncio.CancelledError:
+            if answering:
+                raise
+            stopping = Unavailable("this API process is stopping; try again")
+            await refusal(stopping)(scope, receive, send)
+
+    return serve
+
+
 async def run_api(settings: Settings, stop: asyncio.Event, *, host: str, port: int) -> None:
     async with open_context(settings) as context:
         config = uvicorn.Config(
-            create_app(context),
+            _refusing_when_cut_short(create_app(context)),
             host=host,
             port=port,
             http=LimitedConnection,
