@@ -1,0 +1,106 @@
+"""Record this release for later ones to be tested against: python -m tests.compatibility.snapshot
+
+It stores the public surface, and a small database with every kind of job and state of run,
+together with what the API says about them. A released snapshot is never made again.
+"""
+
+import asyncio
+import gzip
+import hashlib
+import json
+import subprocess
+import tempfile
+from datetime import timedelta
+from importlib.metadata import version
+from importlib.resources import files
+from pathlib import Path
+
+from tests.compatibility.surface import surface
+from tests.conftest import ADMIN_TOKEN, SECRET_KEY
+from tests.support.api import create, ok, open_api, walk
+from tests.support.clock import Clock
+from tests.support.postgres import Postgres, binaries
+from tests.support.world import World
+from tickwell.settings import Settings
+from tickwell.store import schema
+from tickwell.store.migrate import migrate
+
+RELEASES = Path(__file__).with_name("releases")
+
+
+def migration_digests():
+    folder = files("tickwell.store") / "migrations"
+    names = schema.known_migrations().values()
+    return {name: hashlib.sha256((folder / name).read_bytes()).hexdigest() for name in names}
+
+
+async def fill(api):
+    """Returns an editor's token."""
+    cluster = api.context.cluster
+    world = World(cluster, clock := await Clock(cluster.home).install())
+    shop = await api.team("shop", allow_commands=True, alert_urls=["json://127.0.0.1:9/alerts"])
+    ok(await shop.put("/v1/secrets/KEY", json={"value": "open sesame"}), 204)
+
+    async def act(job, verb, status=200):
+        return ok(await shop.post(f"/v1/jobs/{job['job_id']}:{verb}"), status)
+
+    now, later = clock.now.isoformat(), (clock.now + timedelta(days=400)).isoformat()
+    await create(shop, name="future", run_at=later, args={"ü": [1, None]}, idempotency_key="once")
+    await create(shop, name="hashed", schedule="H H * * *", tz="Europe/Berlin", jitter_s=30)
+    await create(shop, run_at=now, target={"type": "container", "image": "busybox", "cpus": 0.5})
+    await create(shop, run_at=now, target={"type": "command", "command": "cat", "stdin": "hi"})
+    for name, outcome in [("fine", "succeeded"), ("dead", "failed"), ("backing-off", "timed_out")]:
+        retries = {"max_retries": int(outcome == "timed_out"), "retry_backoff_s": 600}
+        await create(shop, name=name, run_at=now, **retries)
+        await world.finish((await world.claim())[0], outcome, log=name.encode())
+
+    signed = {"type": "http", "url": "http://127.0.0.1:9/", "headers": {"Key": "${secrets.KEY}"}}
+    ticking = await create(shop, name="ticking", schedule="@every 2s", target=signed)
+    await world.live(4)
+    await act(ticking, "pause")
+    await clock.advance(7)
+    await act(ticking, "resume")
+    ok(await shop.patch(f"/v1/jobs/{ticking['job_id']}", json={"schedule": "* * * * *"}))
+    await world.claim()
+    deleted = await create(shop, name="deleted")
+    await act(deleted, "run", 201)
+    ok(await shop.delete(f"/v1/jobs/{deleted['job_id']}"), 204)
+    await act(await create(shop, name="paused", run_at=now), "pause")
+    await clock.advance(1)
+    await world.keep_up()
+    return shop.token
+
+
+async def answers(api, token):
+    """What the API says about all that is stored, by path."""
+    shop = api.with_token(token)
+    runs, jobs = await walk(shop, "/v1/runs"), await walk(shop, "/v1/jobs")
+    paths = ["/v1/jobs", "/v1/runs", "/v1/events", "/v1/secrets", "/v1/teams/shop"]
+    paths += ["/v1/teams/shop/signing-secret"]
+    paths += [f"/v1/runs/{run['run_id']}" for run in runs]
+    paths += [f"/v1/jobs/{job['job_id']}:audit" for job in jobs]
+    states = {run["state"] for run in runs}
+    assert states == {"queued", "running", "succeeded", "dead", "cancelled", "skipped"}
+    return {path: ok(await shop.get(path)) for path in paths}
+
+
+async def record(url, folder):
+    settings = Settings(database_url=url, admin_token=ADMIN_TOKEN, secret_key=SECRET_KEY)
+    await migrate(settings)
+    async with open_api(settings) as api:
+        token = await fill(api)
+        stored = {"token": token, "migrations": migration_digests()}
+        stored["answers"] = await answers(api, token)
+        lines = sorted(surface(ok(await api.anonymous.get("/openapi.json"))))
+    dump = subprocess.check_output([binaries().path("pg_dump"), "--no-owner", url], text=True)
+    # Lines that only the newest psql understands, and which guard against hostile dumps.
+    kept = [each for each in dump.splitlines(True) if not each.startswith(("\\restr", "\\unrestr"))]
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "database.sql.gz").write_bytes(gzip.compress("".join(kept).encode(), mtime=0))
+    (folder / "stored.json.gz").write_bytes(gzip.compress(json.dumps(stored).encode(), mtime=0))
+    (folder / "surface.txt.gz").write_bytes(gzip.compress("\n".join(lines).encode(), mtime=0))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch, Postgres(scratch) as postgres:
+        asyncio.run(record(postgres.create_database("release"), RELEASES / version("tickwell")))
