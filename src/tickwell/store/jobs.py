@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from operator import attrgetter
 
+from pydantic_core import to_json
+
 from tickwell.model.errors import NotFound
 from tickwell.model.ids import bucket_of, format_job_id
 from tickwell.model.job import Job
 from tickwell.store import firing
 from tickwell.store.buckets import require_buckets
-from tickwell.store.database import Connection, columns
+from tickwell.store.database import Connection
 
 _NAMES = [field.name for field in dataclasses.fields(Job)]
 _values = attrgetter(*_NAMES)
@@ -18,10 +20,6 @@ _values = attrgetter(*_NAMES)
 JOB_COLUMNS = ", ".join(_NAMES)
 """Select these, and `Job(*row)` is the job."""
 
-_SQL_TYPES = {datetime: "timestamptz", bool: "boolean", int: "bigint", float: "double precision"}
-_SQL_TYPES |= {python | None: sql for python, sql in _SQL_TYPES.items()}  # type: ignore[misc]
-_TYPES = [_SQL_TYPES.get(field.type, "text") for field in dataclasses.fields(Job)]  # type: ignore[arg-type]
-_ARRAYS = ", ".join(f"${number}::{sql}[]" for number, sql in enumerate(_TYPES, 1))
 _PLACES = ", ".join(f"${number}" for number in range(1, len(_NAMES) + 1))
 
 # Ticks this near cannot wait for a scheduler's next pass.
@@ -39,13 +37,15 @@ async def take_serials(home: Connection, count: int) -> list[int]:
 async def insert_jobs(connection: Connection, jobs: Sequence[Job], now: datetime) -> set[int]:
     """Returns the ids that went in: not those whose id or name was taken. Needs a transaction."""
     await require_buckets(connection, {bucket_of(job.job_id) for job in jobs})
+    # As JSON: an array for each of this many columns takes twice as long to encode.
     rows = await connection.fetch(
         f"""
-        INSERT INTO tickwell.jobs ({JOB_COLUMNS}) SELECT * FROM unnest({_ARRAYS})
+        INSERT INTO tickwell.jobs ({JOB_COLUMNS})
+        SELECT {JOB_COLUMNS} FROM json_populate_recordset(NULL::tickwell.jobs, $1::text::json)
         ON CONFLICT DO NOTHING
         RETURNING job_id
         """,
-        *columns(map(_values, jobs)),
+        to_json(jobs).decode(),
     )
     inserted = {row[0] for row in rows}
     await fire_imminent(connection, [job for job in jobs if job.job_id in inserted], now)
