@@ -264,3 +264,14 @@ async def test_a_run_retried_by_hand_still_waits_its_turn_after_an_edit(world, c
     assert await world.claim() == []
     await world.finish(first)
     assert len(await world.claim()) == 1
+
+
+async def test_a_manual_run_retried_in_a_pause_waits_for_the_resume(world, clock):
+    job = await world.create(schedule=EACH_MINUTE)
+    run = await world.run_now(job)
+    await world.pause(job)
+    await world.cancel(run)
+    await world.retry(run)
+    assert await world.live(1) == []
+    await world.resume(job)
+    assert len(await world.work()) == 1

@@ -123,6 +123,10 @@ async def _reopen(connection: Connection, job: Job, key: RunKey) -> None:
     # Somebody asked for this run, so no policy drops it; it only waits its turn.
     run = new_run(job, key.due_at, trigger, "allow" if job.overlap == "allow" else "queue")
     run = run._replace(
-        ready_at=max(now, key.due_at), expires_at=None, grace_until=None, review_at=None
+        ready_at=max(now, key.due_at),
+        expires_at=None,
+        grace_until=None,
+        review_at=None,
+        paused=job.paused,
     )
     await queue.enqueue(connection, [run], attempts)
