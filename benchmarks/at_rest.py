@@ -1,4 +1,4 @@
-"""A quiet installation as it grows: start-up, idle CPU, start delay, and list and get.
+"""A quiet default `serve` as it grows: start-up, idle CPU, start delay, and list and get.
 
 python -m benchmarks.at_rest --jobs 0 10000 10000000
 """
@@ -75,7 +75,7 @@ def main():
     parser.add_argument("--seconds", type=int, default=30, help="for idle CPU and for start delay")
     options = parser.parse_args()
 
-    with Sink() as sink, Rig() as rig:
+    with Sink() as sink, Rig(workers=1) as rig:
         for number in range(_TEAMS):
             rig.team(f"team-{number}")
         model = {"name": "model", "schedule": daily_at(time.time() - 60), "target": sink.url("/")}

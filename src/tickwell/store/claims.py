@@ -42,6 +42,15 @@ class Claim(NamedTuple):
     at: datetime
 
 
+async def any_waiting(connection: Connection) -> bool:
+    """All that an idle worker asks. Having no parameters, it is planned only once."""
+    return bool(
+        await connection.fetchval(
+            "SELECT true FROM tickwell.queue WHERE state = 'waiting' AND NOT paused LIMIT 1"
+        )
+    )
+
+
 async def survey(connection: Connection, pool: str, kinds: Collection[Kind]) -> list[Lane]:
     """The head of each lane. It hops from one to the next, so a backlog's length costs nothing."""
     rows = await connection.fetch(

@@ -54,7 +54,8 @@ class Claimer:
         if not kinds:
             return _BUSY_POLL_S if len(self._cluster.shards) > 1 else IDLE_POLL_S
         if len(self._lanes) < _MANY_LANES or time.monotonic() > self._surveyed_at + _BUSY_POLL_S:
-            self._lanes = await self._shard.run(claims.survey, self._me.pool, kinds)
+            if self._lanes or await self._shard.run(claims.any_waiting):
+                self._lanes = await self._shard.run(claims.survey, self._me.pool, kinds)
             self._surveyed_at = time.monotonic()
 
         age_s = time.monotonic() - self._surveyed_at
