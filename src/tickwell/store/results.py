@@ -206,6 +206,7 @@ async def _write_history(connection: Connection, ended: Sequence[_Ended]) -> Non
             SELECT job_id, due_at, attempt, fence_token, worker_id, started_at, finished_at,
                    outcome, error, http_status, exit_code, oom_killed, log, streamed
             FROM ended WHERE (attempt, outcome) <> (1, 'succeeded')
+            ON CONFLICT DO NOTHING
         ), incident AS (
             INSERT INTO tickwell.incidents (kind, team_id, job_id, due_at, error)
             SELECT 'dead', team_id, job_id, due_at, reason FROM ended WHERE state = 'dead'

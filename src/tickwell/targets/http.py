@@ -13,12 +13,13 @@ import certifi
 import pycurl
 
 from tickwell.model.attempt import Attempt
-from tickwell.model.errors import Misconfigured, TickwellError
+from tickwell.model.errors import Misconfigured
 from tickwell.model.run import Result
 from tickwell.model.team import Credentials
 from tickwell.settings import Settings
 from tickwell.targets.address_guard import AddressGuard
 from tickwell.targets.runner import Report
+from tickwell.targets.secrets import mask_text
 from tickwell.targets.transfer import Transfer
 
 # Starting a few at a time lets a quick receiver's connections be used again at once.
@@ -101,9 +102,9 @@ class HttpRunner:
             transfer = self._idle.pop() if self._idle else self._new_transfer()
             try:
                 transfer.prepare(attempt, credentials, now)
-            except (TickwellError, pycurl.error, ValueError) as error:
+            except Exception as error:  # an attempt that is never reported is held for ever
                 self._idle.append(transfer)
-                self._report(attempt, Result("failed", str(error)))
+                self._report(attempt, Result("failed", mask_text(str(error), credentials.secrets)))
                 continue
             self._active[attempt.fence_token] = transfer
             self._multi.add_handle(transfer.curl)
