@@ -47,6 +47,13 @@ async def detach_oldest(connection: Connection, keep_from: date) -> bool:
     day, end_day = await _lock_range(connection)
     if day >= min(keep_from, end_day):
         return False
+    # Skipped stretches that reach into the days that stay still account for their ticks.
+    stretches = await connection.fetch(
+        f"""
+        SELECT ctid FROM {_partition("runs", day)}
+        WHERE state = 'skipped' AND skipped_until >= {_start_of(keep_from)}
+        """
+    )
     await connection.execute(
         "SET LOCAL lock_timeout = '30ms'; LOCK TABLE tickwell.runs, tickwell.attempts"
     )
@@ -63,12 +70,11 @@ async def detach_oldest(connection: Connection, keep_from: date) -> bool:
                 FOR VALUES FROM (MINVALUE) TO ({_start_of(day + _DAY)})
             """
         )
-    # A skipped stretch that reaches into the days that stay still accounts for their ticks.
     await connection.execute(
         f"""
-        INSERT INTO tickwell.runs_old SELECT * FROM {_partition("runs", day)}
-        WHERE state = 'skipped' AND skipped_until >= {_start_of(keep_from)}
-        """
+        INSERT INTO tickwell.runs_old SELECT * FROM {_partition("runs", day)} WHERE ctid = ANY($1)
+        """,
+        [row[0] for row in stretches],
     )
     await connection.execute("UPDATE tickwell.partition_range SET first_day = $1", day + _DAY)
     return True
