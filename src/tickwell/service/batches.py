@@ -11,7 +11,11 @@ from tickwell.model.values import CLOSED
 MAX_BATCH = 1000
 
 _MAX_FIELDS = 50
-_EXAMPLE = {"name": "sync/acme", "schedule": "hourly", "target": "https://example.com/sync/acme"}
+_EXAMPLE: dict[str, Any] = {
+    "name": "sync/acme",
+    "schedule": "hourly",
+    "target": "https://example.com/sync/acme",
+}
 
 
 class JobBatch(BaseModel):

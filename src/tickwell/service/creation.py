@@ -200,7 +200,7 @@ class _Creation:
         return new_job(job_id, self.team.team_id, self.team.name, order.spec, at, self.set_name)
 
     async def _creation_times(self, job_ids: set[int]) -> dict[int, datetime]:
-        found = {}
+        found: dict[int, datetime] = {}
         for shard, part in self.span.by_shard(job_ids, int):
             found |= await read_creation_times(shard, part)
         return found

@@ -31,7 +31,8 @@ class SigningKey(NamedTuple):
 
 def team_from(row: asyncpg.Record) -> Team:
     values = {name: row[name] for name in _FIELDS}
-    return Team(**values | {"allowed_pools": tuple(row["allowed_pools"])})
+    values["allowed_pools"] = tuple(values["allowed_pools"])
+    return Team(**values)
 
 
 def new_signing_key() -> bytes:

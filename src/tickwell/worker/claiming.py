@@ -54,7 +54,7 @@ class Claimer:
         if not kinds:
             return _BUSY_POLL_S if len(self._cluster.shards) > 1 else IDLE_POLL_S
         if len(self._lanes) < _MANY_LANES or time.monotonic() > self._surveyed_at + _BUSY_POLL_S:
-            if self._lanes or await self._shard.run(claims.any_waiting):
+            if len(self._lanes) > 0 or await self._shard.run(claims.any_waiting):
                 self._lanes = await self._shard.run(claims.survey, self._me.pool, kinds)
             self._surveyed_at = time.monotonic()
 
