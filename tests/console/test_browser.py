@@ -128,7 +128,7 @@ def test_a_log_grows_as_text_while_its_run_is_cancelled_and_retried(new_page, se
     script = rf"""printf '<b>attempt %s</b>\033[31m\n' "$TICKWELL_ATTEMPT"
         until [ -e {gate} ]; do sleep 0.1; done; echo opened
         [ "$TICKWELL_ATTEMPT" = 2 ] || sleep 600"""
-    job_id = create(server, target={"type": "command", "command": script}, paused=True)
+    job_id = create(server, target={"type": "command", "command": script}, schedule="0 0 29 2 *")
     page = new_page()
     page.goto(f"/jobs/{job_id}")
     press(page, "Run now")

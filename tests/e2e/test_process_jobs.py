@@ -74,7 +74,8 @@ class TestOnOneWorker:
         service.client.secrets.set("PASSWORD", "correct-horse")
         line = 'echo "$P is ${#P} long"; "$P"'
         run = service.ended(service.submit(kind(line, env={"P": "${secrets.PASSWORD}"})))
-        assert service.log(run.run_id).startswith("*** is 13 long\n")
+        # An engine keeps no order between a container's two streams.
+        assert "*** is 13 long" in service.log(run.run_id).splitlines()
         assert "***" in run.attempts[0].error
         pg_dump = [binaries().path("pg_dump"), service.env["TICKWELL_DATABASE_URL"]]
         dump = subprocess.check_output(pg_dump, text=True)
