@@ -44,6 +44,9 @@ CREATE TABLE tickwell.jobs (
     args             text NOT NULL,
     description      text,
     set_name         text,
+    -- The fields of a change that has not reached all the job's queue rows, and the last that it has.
+    restating        text[],
+    restated_to      timestamptz,
     CHECK ((schedule IS NULL) <> (run_at IS NULL)),
     CHECK (finished_at IS NULL OR next_run_at IS NULL),
     CHECK (deleted_at IS NULL OR finished_at IS NOT NULL)
@@ -59,6 +62,7 @@ CREATE INDEX jobs_by_bucket ON tickwell.jobs ((job_id % 1024));
 CREATE INDEX jobs_paused ON tickwell.jobs (team_id, job_id) WHERE paused AND deleted_at IS NULL;
 CREATE INDEX jobs_by_set ON tickwell.jobs (team_id, set_name, job_id)
     WHERE set_name IS NOT NULL AND deleted_at IS NULL;
+CREATE INDEX jobs_restating ON tickwell.jobs (job_id) WHERE restating IS NOT NULL;
 CREATE INDEX jobs_finishing ON tickwell.jobs (job_id)
     WHERE next_run_at IS NULL AND finished_at IS NULL;
 CREATE INDEX jobs_finished ON tickwell.jobs (finished_at) WHERE finished_at IS NOT NULL;
