@@ -25,7 +25,8 @@ def test_one_failure_among_a_million_still_shows():
 def test_a_curve_breaks_where_nothing_was_measured():
     series = [Series("p99", "accent", [1, 2, None, 0])]
     (curve,) = charts.curves(Period(START, HOUR, 4, UTC), series, charts.seconds_scale).curves
-    assert (curve.line.count("M"), curve.line.count("L")) == (2, 1)
+    joined, alone = curve.line.split("M")[1:]
+    assert (joined, alone) == ("12.50 50.00L37.50 0.00", "75.00 100.00L100.00 100.00")
 
 
 def test_labels_keep_to_the_viewers_clock_when_it_changes():

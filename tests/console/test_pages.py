@@ -1,8 +1,11 @@
 import re
 
-from tests.support.api import create, job, ok
-from tests.support.console import Visitor
+from tests.support.api import create, job, ok, open_api
+from tests.support.console import Page, Visitor, sign_in
+from tests.support.proxy import Proxy
+from tickwell.coordination.postgres import PostgresLeases
 from tickwell.model.ids import format_job_id, format_run_id
+from tickwell.store.schedulers import report_buckets
 from tickwell.store.tallies import fold_tallies
 
 
@@ -50,6 +53,11 @@ async def test_jobs_are_searched_and_paged_on_the_server(api, admin):
     assert (await admin.get(f"/jobs?q={made[0]['job_id']}")).url.path.endswith(made[0]["job_id"])
 
 
+async def test_searching_for_a_runs_id_opens_the_run(world, admin):
+    wanted = run_id(await world.create())
+    assert (await admin.get(f"/jobs?q=+{wanted}")).url.path == f"/runs/{wanted}"
+
+
 async def test_a_strip_shows_the_latest_outcomes_oldest_first(world, admin):
     await world.create(schedule="* * * * * *", max_retries=0)
     await world.live(21)
@@ -92,6 +100,14 @@ async def test_a_tick_that_no_scheduler_has_fired_is_called_overdue(world, admin
     assert "2 min overdue" in (await admin.get("/jobs")).text
 
 
+async def test_a_job_whose_zone_is_gone_is_shown_and_can_be_mended(world, admin):
+    made = await world.create(schedule="0 9 * * *", end_at="2100-01-01")
+    await world.sql("UPDATE tickwell.jobs SET tz = 'Gone/Zone'")
+    for path in ("/jobs", job_path(made)):
+        assert "Cannot be read" in (await admin.get(path)).text
+    assert "At 09:00" in (await admin.submit(f"{job_path(made)}/edit", {"tz": "UTC"})).text
+
+
 async def test_a_queued_run_says_what_it_waits_for(world, admin):
     made = await world.create()
     path = f"/runs/{run_id(made)}"
@@ -107,8 +123,15 @@ async def test_a_button_that_is_out_of_date_says_so_once(world, admin):
     made = await world.create()
     await world.work()
     page = await admin.post(f"/runs/{run_id(made)}/cancel")
-    assert "The run is succeeded; only a queued" in page.text
+    assert "succeeded; only a queued" in page.text
     assert "only a queued" not in (await admin.get(page.url)).text
+
+
+async def test_run_now_says_on_the_jobs_page_that_the_queue_is_full(world, api, admin):
+    made = await world.create()
+    ok(await api.admin.patch("/v1/teams/default", json={"max_queued": 1}))
+    page = await admin.post(f"{job_path(made)}/run")
+    assert page.url.path == job_path(made) and "queue is full" in page.text
 
 
 async def test_a_deleted_job_leads_to_its_history(world, admin):
@@ -162,6 +185,29 @@ async def test_the_forecast_shows_the_delay_of_a_cap_and_how_to_avoid_it(api, ad
     assert "In crowd" in text and "200 jobs in crowd" in text and "H * * * *" in text
 
 
+async def test_each_scheduler_is_shown_with_its_buckets(cluster, admin):
+    for name, count in {"a": 342, "b": 341, "c": 512}.items():
+        await PostgresLeases(cluster.home, name, 600).renew()
+        await cluster.home.run(report_buckets, name, count)
+    text = (await admin.get("/workers")).text
+    for row in ("a 342 0, 3, 6 … 1023", "b 341 1, 4, 7 … 1021", "c 512 Changing"):
+        assert row in text
+
+
+async def test_while_the_database_is_away_a_page_says_so_and_the_sign_in_lasts(postgres, settings):
+    with Proxy(postgres.port) as proxy:
+        url = settings.required("database_url").replace(f":{postgres.port}/", f":{proxy.port}/")
+        through_proxy = type(settings)(**dict(settings) | {"database_url": url})
+        async with open_api(through_proxy) as api:
+            admin = await sign_in(api, api.admin)
+            proxy.cut()
+            answer = await admin.client.get("/jobs")
+            assert (answer.status_code, answer.headers["retry-after"]) == (503, "1")
+            assert "Away for now The database 'home' is not available" in Page(answer).text
+            proxy.mend()
+            assert await admin.is_signed_in()
+
+
 async def test_times_are_in_the_viewers_zone(api, admin):
     await create(api.admin, run_at="2040-01-01T00:00:00Z")
     for zone, local in [("Asia/Kolkata", "05:30:00"), ("../no/such", "00:00:00")]:
@@ -196,6 +242,13 @@ async def test_saving_a_teams_settings_keeps_alert_urls_that_were_not_retyped(ap
     assert "exists already" in (await admin.submit("/teams", {"name": "a"}, 422)).text
     await admin.submit("/teams/a", {"no_alerts": "on"})
     assert ok(await api.admin.get("/v1/teams/a"))["alert_urls"] == []
+
+
+async def test_a_wrong_alert_url_is_named_in_the_form_and_nothing_typed_is_lost(admin):
+    typed = {"weight": "3", "alert_urls": "nonsense://x"}
+    page = await admin.submit("/teams/default", typed, 422)
+    assert "alert_urls: Apprise cannot use this URL" in page.text
+    assert typed.items() <= page.forms["/teams/default"].items()
 
 
 async def test_the_reference_has_every_route_and_no_broken_link(api):

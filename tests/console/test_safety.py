@@ -139,7 +139,7 @@ async def test_a_bad_address_gets_a_page_that_names_the_cause(admin):
         ("/runs/run_1", 404, "not a run id"),
         ("/jobs/job_0000000000000001", 404, "no job"),
         ("/jobs?state=asleep", 422, "must be 'active'"),
-        ("/jobs?cursor=abc", 422, "not from this list"),
+        ("/jobs?cursor=abc", 422, "Cursor: is not from this list"),
         ("/jobs?q=%00", 422, "NUL"),
         ("/jobs?team=nobody", 404, "no team"),
         ("/jobs?team=%00", 404, "no team"),

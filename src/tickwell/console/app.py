@@ -1,5 +1,6 @@
 """The console as an application of its own, behind the API's routes."""
 
+import math
 from http import HTTPStatus
 
 from fastapi import FastAPI, Request, Response
@@ -16,12 +17,15 @@ from tickwell.console.safety import SafeHeaders
 from tickwell.console.templating import STATIC, render, with_query
 from tickwell.model.errors import TickwellError
 from tickwell.model.problems import problems
+from tickwell.service.cache import Cache
 from tickwell.service.caller import Unauthenticated
 from tickwell.service.context import Context
+from tickwell.service.refusals import problem_of
 from tickwell.service.statuses import status_of
 
 _API_PREFIXES = ("/v1", "/metrics")
 _TITLES = {403: "Not allowed", 404: "Not found", 422: "That does not work", 503: "Away for now"}
+_HEADERS = {503: {"Retry-After": "1"}}
 
 
 def mount_console(app: FastAPI, context: Context) -> None:
@@ -40,6 +44,7 @@ def _create_console(api: FastAPI, context: Context) -> FastAPI:
     console.state.api = api
     console.state.context = context
     console.state.cookies = Cookies(context.settings)
+    console.state.fixed_pages = Cache[str, bytes](math.inf)
     # The editor comes before the jobs, or "new" would be taken for a job's id.
     for part in (sign_in, monitoring, job_editor, jobs, runs, teams, docs):
         console.include_router(part.router)
@@ -62,15 +67,15 @@ async def _error_page(request: Request, error: Exception) -> Response:
     status, message = _explain(error)
     title = _TITLES.get(status, HTTPStatus(status).phrase.capitalize())
     response = render("error.html", status_code=status, title=title, message=message)
-    if isinstance(error, HTTPException):
-        response.headers.update(error.headers or {})
+    headers = error.headers if isinstance(error, HTTPException) else _HEADERS.get(status)
+    response.headers.update(headers or {})
     return response
 
 
 def _explain(error: Exception) -> tuple[int, str]:
     match error:
         case TickwellError():
-            return status_of(error), str(error)
+            return status_of(error), str(problem_of(error))
         case HTTPException(status_code=404):
             return 404, "there is no page at this address"
         case HTTPException():

@@ -176,8 +176,11 @@ def _curve(series: Series, columns: Sequence[Column], scale: Scale) -> Curve:
     for measured, stretch in groupby(pairs, lambda pair: pair[1] is not None):
         if measured:
             points = [(c.x + c.width / 2, 100 - scale.height(value or 0)) for c, value in stretch]
+            if len(points) == 1:  # a dash across its step, since a dot is too small to see
+                ((x, y),), half = points, columns[0].width / 2
+                points = [(x - half, y), (x + half, y)]
             path = "L".join(f"{x:.2f} {y:.2f}" for x, y in points)
-            line += f"M{path}h0"  # the empty step makes a lone point a dot
+            line += f"M{path}"
             area += f"M{path}V100H{points[0][0]:.2f}Z"
     return Curve(line, area, series.tone)
 

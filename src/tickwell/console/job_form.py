@@ -193,7 +193,10 @@ def _as_sent(text: str) -> str:
 
 
 def _write_time(instant: datetime, tz: str) -> str:
-    zone = find_zone(tz)
+    try:
+        zone = find_zone(tz)
+    except Invalid:  # the zone is gone, and this form is where that gets mended
+        return str(instant)
     wall = wall_time(instant, zone)
     first, second = readings(wall, zone)
     return str(wall if first == second else instant.astimezone(zone))

@@ -78,12 +78,15 @@ class Visit:
         )
         return response
 
+    def go_back(self, url: str, refusal: Conflict | OverLimit) -> Response:
+        return self.go_to(url, words.sentence(str(refusal)), "bad")
+
     async def act(self, action: Awaitable[object], url: str, notice: str) -> Response:
         """A button may be out of date by the time it is pressed; then the page says why."""
         try:
             await action
-        except (Conflict, OverLimit) as error:
-            return self.go_to(url, words.sentence(str(error)), "bad")
+        except (Conflict, OverLimit) as refusal:
+            return self.go_back(url, refusal)
         return self.go_to(url, notice)
 
 

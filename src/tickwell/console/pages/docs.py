@@ -1,6 +1,9 @@
 """The API reference. Like the OpenAPI document that it shows, it needs no token."""
 
-from fastapi import APIRouter, Request, Response
+import asyncio
+
+from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.responses import HTMLResponse
 
 from tickwell.console.reference import read_reference
 from tickwell.console.templating import render
@@ -10,4 +13,11 @@ router = APIRouter()
 
 @router.get("/docs")
 async def reference(request: Request) -> Response:
-    return render("reference.html", reference=read_reference(request.app.state.api.openapi()))
+    """It is slow to make and never changes, so it is made once, and off the event loop."""
+    state = request.app.state
+    page = await state.fixed_pages.get("docs", lambda: asyncio.to_thread(_make_page, state.api))
+    return HTMLResponse(page)
+
+
+def _make_page(api: FastAPI) -> bytes:
+    return bytes(render("reference.html", reference=read_reference(api.openapi())).body)

@@ -1,6 +1,7 @@
 """The list of jobs, a job's page, and its buttons."""
 
 import asyncio
+import contextlib
 from datetime import timedelta
 from typing import Annotated, Literal
 
@@ -10,8 +11,8 @@ from fastapi.responses import RedirectResponse
 from tickwell.console import charts, words
 from tickwell.console.templating import with_query
 from tickwell.console.visit import PAGE_SIZE, Visit, Visitor
-from tickwell.model.errors import Invalid, NotFound
-from tickwell.model.ids import is_job_id
+from tickwell.model.errors import Invalid, NotFound, OverLimit
+from tickwell.model.ids import is_job_id, parse_run_id
 from tickwell.model.run import RunState
 from tickwell.model.schedule import parse_schedule
 from tickwell.service import job_control, run_control
@@ -40,6 +41,9 @@ async def jobs(
 ) -> Response:
     if is_job_id(q := q.strip()):
         return RedirectResponse(f"/jobs/{q}", 303)
+    with contextlib.suppress(NotFound):  # a receiver's log has the run's id
+        parse_run_id(q)
+        return RedirectResponse(f"/runs/{q}", 303)
     wanted = JobFilter(q=q, state=state, cursor=cursor, limit=PAGE_SIZE)
     page = await list_jobs(visit.context, visit.caller, wanted)
     job_ids = [job.job_id for job in page.jobs]
@@ -102,7 +106,10 @@ async def resume(
 
 @router.post("/{job_id}/run")
 async def run_now(visit: Visitor, job_id: str) -> Response:
-    run = await run_control.run_job(visit.context, visit.caller, job_id)
+    try:
+        run = await run_control.run_job(visit.context, visit.caller, job_id)
+    except OverLimit as refusal:
+        return visit.go_back(f"/jobs/{job_id}", refusal)
     return RedirectResponse(f"/runs/{run.run_id}", 303)
 
 
@@ -114,7 +121,7 @@ async def delete(visit: Visitor, job_id: str) -> Response:
 
 def _quick_audit_hours(visit: Visit, job: JobView) -> int:
     """A day, unless the job ticks so often that its page would be slow."""
-    if job.schedule is None:
+    if job.schedule is None or job.schedule_description is None:
         return 24
     ticks = parse_schedule(job.schedule, job.tz).count_between(
         visit.now - timedelta(days=1), visit.now, _QUICK_AUDIT_TICKS

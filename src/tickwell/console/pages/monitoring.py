@@ -8,6 +8,7 @@ from fastapi import APIRouter, Response
 from tickwell.console import charts
 from tickwell.console.charts import Period, Series
 from tickwell.console.visit import Visitor
+from tickwell.coordination.leases import buckets_for
 from tickwell.model.ids import BUCKETS
 from tickwell.service.forecast import read_forecast
 from tickwell.service.status import read_status
@@ -54,7 +55,10 @@ async def overview(visit: Visitor, hours: int = 1) -> Response:
 @router.get("/workers")
 async def workers(visit: Visitor) -> Response:
     status = await read_status(visit.context, visit.caller)
-    return await visit.page("workers.html", status=status, buckets=BUCKETS)
+    # Each scheduler reports only how many it fires, but all divide the buckets by this rule.
+    alive = [each.scheduler_id for each in status.schedulers]
+    division = {name: buckets_for(name, alive) for name in alive}
+    return await visit.page("workers.html", status=status, buckets=BUCKETS, division=division)
 
 
 @router.get("/forecast")

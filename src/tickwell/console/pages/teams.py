@@ -52,6 +52,8 @@ async def save_team(visit: Visitor, name: str) -> Response:
         await teams.update_team(visit.context, visit.caller, name, _settings_of(visit.form))
     except FormProblems as error:
         return await _team_page(visit, name, error.by_field)
+    except Invalid as error:  # only the service can tell an alert URL that Apprise refuses
+        return await _team_page(visit, name, {(error.field or "").partition(".")[0]: str(error)})
     return visit.go_to(f"/teams/{name}", "Saved.")
 
 
