@@ -5,6 +5,7 @@ import gc
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import httpx
+from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.ports import free_port
 from tests.support.waiting import eventually
@@ -83,6 +84,17 @@ async def walk(client, path, **params):
         items += page.popitem()[1]
         if params["cursor"] is None:
             return items
+
+
+async def scrape(client):
+    """Each sample's value, by its name without the prefix and its labels' values, sorted."""
+    reply = await client.get("/metrics")
+    assert reply.status_code == 200, reply.text
+    return {
+        (sample.name.removeprefix("tickwell_"), *sorted(sample.labels.values())): sample.value
+        for family in text_string_to_metric_families(reply.text)
+        for sample in family.samples
+    }
 
 
 @asynccontextmanager
