@@ -2,11 +2,28 @@
 
 import logging
 import sys
+from contextlib import suppress
+from typing import TextIO, cast
 
 import structlog
 from structlog.typing import Processor
 
 from tickwell.settings import Settings
+
+
+class _Stderr:
+    """Drops what cannot be written, as a role must outlive its log.
+
+    Ctrl-C on `tickwell serve 2>&1 | tee log` ends the reader first, and runs have yet to drain.
+    """
+
+    def write(self, text: str) -> None:
+        with suppress(OSError):
+            sys.stderr.write(text)
+
+    def flush(self) -> None:
+        with suppress(OSError):
+            sys.stderr.flush()
 
 
 def configure_logging(settings: Settings) -> None:
@@ -23,7 +40,7 @@ def configure_logging(settings: Settings) -> None:
     structlog.configure(
         processors=[*stamps, *render],
         wrapper_class=structlog.make_filtering_bound_logger(settings.log_level),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=structlog.WriteLoggerFactory(cast(TextIO, _Stderr())),
     )
 
     # Below a warning, libraries log URLs, and those may hold credentials.
