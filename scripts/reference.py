@@ -21,7 +21,7 @@ CLI_INTRODUCTION = """\
 Commands that talk to a server find it through `TICKWELL_URL` and `TICKWELL_TOKEN`, or else the keys
 `url` and `token` of `$XDG_CONFIG_HOME/tickwell/config.toml` (by default under `~/.config`), which
 `tickwell serve` writes. `tickwell --install-completion` sets up your shell to complete commands,
-options and job names.
+options and job names, and `tickwell --version` prints the release.
 
 | Convention | |
 | --- | --- |
@@ -40,8 +40,9 @@ SETTINGS_INTRODUCTION = """\
 # Settings
 
 Every setting is an environment variable, read when a process starts. An empty one counts as unset,
-and a wrong one stops the process with a message that names it. Names that end in `_S` are seconds.
-The data folder is `$XDG_DATA_HOME/tickwell` by default, or else `~/.local/share/tickwell`.
+and a wrong one stops the process with a message that names it. A misspelt name gets a warning.
+Names that end in `_S` are seconds. The data folder is `$XDG_DATA_HOME/tickwell` by default, or else
+`~/.local/share/tickwell`.
 
 ## Servers
 """

@@ -1,9 +1,12 @@
 """Every setting of the server's roles. Each is read from a TICKWELL_* variable."""
 
 import os
+from contextlib import suppress
+from difflib import get_close_matches
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
@@ -17,6 +20,10 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from tickwell.model.errors import Misconfigured
 
+SHORTEST_KEY = 32
+_PREFIX = "TICKWELL_"
+_CORES = os.cpu_count() or 1
+
 
 def _split(value: object) -> object:
     if isinstance(value, str):
@@ -29,24 +36,59 @@ def _networks(value: Any) -> list[IPv4Network | IPv6Network]:
     return [ip_network(part, strict=False) for part in parts]
 
 
-def _long_enough(key: SecretStr) -> SecretStr:
-    if len(key) < 32:
+def _key(key: SecretStr) -> SecretStr:
+    """A key that came through a file often ends in a line break, which is no part of it."""
+    text = key.get_secret_value().strip()
+    if len(text) < SHORTEST_KEY:
         raise ValueError("must have 32 characters or more; `openssl rand -hex 32` makes one")
-    return key
+    return SecretStr(text)
 
 
-def default_data_dir() -> Path:
+def _old_keys(value: object) -> object:
+    """A key may itself hold a comma, so the whole text counts as one too."""
+    if not isinstance(value, str):
+        return value
+    readings = dict.fromkeys(text.strip() for text in (*value.split(","), value))
+    return [text for text in readings if len(text) >= SHORTEST_KEY] or [value]
+
+
+def _web_url(text: str) -> str:
+    with suppress(ValueError):  # its message would quote the URL
+        url = urlsplit(text.strip())
+        if url.scheme in ("http", "https") and url.hostname:
+            return url.geturl()
+    raise ValueError("must be a URL that starts with http:// or https://")
+
+
+def _secret_web_url(url: SecretStr) -> SecretStr:
+    return SecretStr(_web_url(url.get_secret_value()))
+
+
+def _lowered(value: object) -> object:
+    return value.lower() if isinstance(value, str) else value
+
+
+def _home_expanded(path: Path) -> Path:
+    """No shell has read a variable that was set in a unit or an env file."""
+    try:
+        return path.expanduser()
+    except RuntimeError:
+        raise ValueError("starts with ~ and the name of no user") from None
+
+
+def _default_data_dir() -> Path:
     return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "tickwell"
 
 
-Key = Annotated[SecretStr, AfterValidator(_long_enough)]
+Key = Annotated[SecretStr, AfterValidator(_key)]
+Folder = Annotated[Path, AfterValidator(_home_expanded)]
 Networks = Annotated[list[IPv4Network | IPv6Network], NoDecode, BeforeValidator(_networks)]
-_CORES = os.cpu_count() or 1
+_ANY_CASE = BeforeValidator(_lowered)
 
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
-        env_prefix="TICKWELL_", env_ignore_empty=True, use_attribute_docstrings=True
+        env_prefix=_PREFIX, env_ignore_empty=True, use_attribute_docstrings=True
     )
 
     database_url: SecretStr | None = None
@@ -55,12 +97,13 @@ class Settings(BaseSettings):
     """The admin's token: 32 characters or more. `serve` makes one."""
     secret_key: Key | None = None
     """Encrypts stored secrets: 32 characters or more. `serve` makes one."""
-    old_secret_keys: Annotated[list[SecretStr], NoDecode, BeforeValidator(_split)] = []
+    old_secret_keys: Annotated[list[Key], NoDecode, BeforeValidator(_old_keys)] = []
     """Earlier secret keys, comma-separated, that still decrypt during a rotation."""
-    data_dir: Path = Field(default_factory=default_data_dir)
+    data_dir: Folder = Field(default_factory=_default_data_dir)
     """Where `serve` keeps its database, keys and logs."""
     local_mode: bool = False
-    """Allow private addresses and Docker's default network. `serve` sets it in local mode."""
+    """Trust jobs as `serve` does on its private database: allow private addresses and Docker's
+    default network, and under `serve` commands too."""
 
     lease_s: float = Field(30, gt=0, le=3600)
     """How long a run stays with a worker that has gone silent."""
@@ -71,7 +114,7 @@ class Settings(BaseSettings):
     bucket_lease_s: float = Field(10, gt=0, le=3600)
     """A scheduler's lease on its buckets, renewed at a third of it."""
     retention_days: int = Field(90, ge=1, le=3650)
-    """How long history, logs, events and finished jobs are kept."""
+    """How long history, logs, events and finished one-off jobs are kept."""
 
     etcd_urls: Annotated[list[SecretStr], NoDecode, BeforeValidator(_split)] = []
     """Hold bucket leases in etcd: comma-separated URLs, with `user:password@` for auth."""
@@ -90,7 +133,7 @@ class Settings(BaseSettings):
     ca_file: Path | None = None
     """A private CA that callbacks trust, beside the public ones."""
 
-    container_runtime: Literal["docker", "kubernetes"] = "docker"
+    container_runtime: Annotated[Literal["docker", "kubernetes"], _ANY_CASE] = "docker"
     """What runs container jobs."""
     docker_url: str | None = None
     """The Docker engine; by default `DOCKER_HOST` or Docker's usual socket."""
@@ -101,15 +144,15 @@ class Settings(BaseSettings):
     command_slots: int = Field(8 * _CORES, ge=0)
     """Commands that one worker runs at once; by default eight a core."""
 
-    public_url: str | None = None
-    """The console's address, for links in alerts."""
-    heartbeat_url: SecretStr | None = None
+    public_url: Annotated[str, AfterValidator(_web_url)] | None = None
+    """The console's address, for links and for its cookies; by default the bound address."""
+    heartbeat_url: Annotated[SecretStr, AfterValidator(_secret_web_url)] | None = None
     """Pinged each minute while scheduling works."""
     rate_limit: int = Field(5000, ge=1)
     """Requests a second that one token may make of one API process."""
     liveness_file: Path | None = None
     """A file that a worker or scheduler touches while its loops turn, for `tickwell alive`."""
-    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], _ANY_CASE] = "info"
     """The least severe of the service's own log lines to print."""
 
     @model_validator(mode="after")
@@ -124,7 +167,9 @@ class Settings(BaseSettings):
         """A setting that only `serve` can do without."""
         value: SecretStr | None = getattr(self, name)
         if value is None:
-            raise Misconfigured(f"TICKWELL_{name.upper()} is not set; this role needs it")
+            raise Misconfigured(
+                f"{_variable(name)} is not set; only `tickwell serve` can do without"
+            )
         return value.get_secret_value()
 
 
@@ -134,8 +179,27 @@ def load_settings(**overrides: Any) -> Settings:
         return Settings(**overrides)
     except ValidationError as error:
         problems = [
-            (f"TICKWELL_{str(item['loc'][0]).upper()}: " if item["loc"] else "")
+            (f"{_variable(str(item['loc'][0]))}: " if item["loc"] else "")
             + item["msg"].removeprefix("Value error, ")
             for item in error.errors()
         ]
         raise Misconfigured("; ".join(problems)) from None
+
+
+def misspelt_variables() -> dict[str, str]:
+    """Variables that are nearly the name of a setting, each with that name.
+
+    Only near ones, as clients and jobs have TICKWELL_* variables of their own.
+    """
+    found = {}
+    for variable in os.environ:
+        name = variable.removeprefix(_PREFIX).lower()
+        if variable.startswith(_PREFIX) and name not in Settings.model_fields:
+            alike = [each for each in Settings.model_fields if each[0] == name[:1]]
+            for meant in get_close_matches(name, alike, n=1, cutoff=0.66):
+                found[variable] = _variable(meant)
+    return found
+
+
+def _variable(name: str) -> str:
+    return _PREFIX + name.upper()

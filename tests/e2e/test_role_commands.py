@@ -1,5 +1,6 @@
 """The roles apart: how each starts, shows that it is alive, and stops."""
 
+import asyncio
 import os
 import signal
 import time
@@ -8,6 +9,7 @@ import pytest
 
 from tests.support.processes import Processes, environment_of, free_port
 from tests.support.waiting import wait_until
+from tickwell.store.cluster import open_cluster
 
 
 @pytest.fixture
@@ -31,6 +33,17 @@ def test_alive_fails_before_a_role_starts_and_once_it_is_stuck(processes, tmp_pa
 
     process.send(signal.SIGCONT)
     assert process.stop() == 0
+
+
+def test_a_worker_offers_what_its_flags_say(processes, settings):
+    async def offers():
+        async with open_cluster(settings) as cluster, cluster.home.connection() as connection:
+            return await connection.fetch("SELECT pool, slots, kinds FROM tickwell.workers")
+
+    processes.start("worker", "--pool", "gpu", "--slots", 3, "--allow-commands")
+
+    [(pool, slots, kinds)] = wait_until(lambda: asyncio.run(offers()))
+    assert (pool, slots, set(kinds)) == ("gpu", 3, {"http", "command"})
 
 
 def test_a_role_needs_migrate_first_and_says_so(processes, postgres):

@@ -1,8 +1,10 @@
 """`tickwell serve` with real processes and real signals."""
 
 import contextlib
+import json
 import os
 import re
+import shlex
 import signal
 import socket
 import sys
@@ -67,7 +69,7 @@ def host(tmp_path):
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
     with Host(tmp_path_factory.mktemp("serve")) as machine:
-        machine.serve()
+        machine.serve(env={"TICKWELL_RETENTION": 7})
         yield machine
 
 
@@ -94,6 +96,17 @@ def test_the_banner_has_a_link_that_signs_in(running):
         page = browser.get(link)
 
     assert (page.status_code, page.url.path) == (200, "/")
+
+
+def test_the_banners_first_job_runs(running):
+    (line,) = re.findall(r"tickwell (jobs create .*)", running.server.output)
+    job_id = json.loads(running.run(*shlex.split(line), "--json").stdout)["job_id"]
+
+    wait_until(lambda: list(running.client.runs.list(job=job_id, state="succeeded")))
+
+
+def test_a_misspelt_setting_gets_one_warning(running):
+    assert running.server.output.count('"did_you_mean": "TICKWELL_RETENTION_DAYS"') == 1
 
 
 def test_a_data_folder_in_use_is_refused(running):
@@ -203,8 +216,10 @@ def test_a_second_ctrl_c_hurries_and_a_wrong_key_then_stops_the_start(host, rece
 
 
 def test_with_a_database_url_it_starts_no_database_and_is_not_in_local_mode(host, database_url):
-    host.serve(env={"TICKWELL_DATABASE_URL": database_url})
+    public_url = "https://tickwell.example.com"
+    host.serve(env={"TICKWELL_DATABASE_URL": database_url, "TICKWELL_PUBLIC_URL": f"{public_url}/"})
 
+    assert f"{public_url}/sign-in?" in host.server.output
     assert host.client.teams.get("default").allow_commands is False
     assert not (host.data / "postgres").exists()
     assert host.server.stop() == 0

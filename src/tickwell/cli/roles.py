@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tickwell.model.errors import Misconfigured, Unavailable
+from tickwell.model.errors import Invalid, Misconfigured, Unavailable
 
 if TYPE_CHECKING:
     from tickwell.settings import Settings
@@ -17,8 +17,8 @@ app = typer.Typer()
 
 DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 8420
-Host = Annotated[str, typer.Option(help="The address to listen on.")]
-Port = Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")]
+Host = Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")]
+Port = Annotated[int, typer.Option(min=1, max=65535, metavar="N", help="The port to listen on.")]
 
 _ALIVE_WITHIN_S = 30
 
@@ -60,7 +60,10 @@ def scheduler() -> None:
 @app.command()
 def worker(
     slots: Annotated[
-        int | None, typer.Option(min=1, max=100_000, help="Runs at once.", show_default=False)
+        int | None,
+        typer.Option(
+            min=1, max=100_000, metavar="N", help="Runs of each kind at once. Default: 1000."
+        ),
     ] = None,
     pool: Annotated[str, typer.Option(metavar="NAME", help="Whose jobs to run.")] = "default",
     allow_commands: Annotated[
@@ -68,8 +71,11 @@ def worker(
     ] = False,
 ) -> None:
     """Claim runs and carry them out."""
+    from tickwell.model.spec import POOL_NAME
     from tickwell.worker.main import DEFAULT_SLOTS, run_worker
 
+    if not POOL_NAME.fullmatch(pool):
+        raise Invalid("--pool takes one name, of 1 to 63 letters, digits, dots, - or _")
     slots = slots or DEFAULT_SLOTS
     _run(run_worker, server_settings(), slots=slots, pool=pool, allow_commands=allow_commands)
 
@@ -89,11 +95,15 @@ def alive() -> None:
 
 
 def server_settings(data_dir: Path | None = None) -> "Settings":
+    import structlog
+
     from tickwell.logging import configure_logging
-    from tickwell.settings import load_settings
+    from tickwell.settings import load_settings, misspelt_variables
 
     settings = load_settings(data_dir=data_dir) if data_dir else load_settings()
     configure_logging(settings)
+    for variable, meant in misspelt_variables().items():
+        structlog.get_logger().warning("no such setting", variable=variable, did_you_mean=meant)
     return settings
 
 

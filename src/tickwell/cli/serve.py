@@ -72,7 +72,7 @@ def _print_banner(ready: "Ready") -> None:
     lines += [
         "Try this in another terminal:",
         "",
-        f"  {program} jobs create hello --schedule '@every 10s' {target}",
+        f"  {program} jobs create --at now {target}",
         f"  {program} runs list",
         "",
         *([ready.advice, ""] if ready.advice else []),

@@ -12,14 +12,14 @@ from pydantic import SecretStr
 
 from tickwell.local.private_files import write_private
 from tickwell.model.errors import Conflict, Misconfigured
+from tickwell.settings import SHORTEST_KEY
 
 KeyName = Literal["admin_token", "secret_key"]
-_SHORTEST_KEY = 32
 
 
 class DataFolder:
     def __init__(self, path: Path) -> None:
-        self.path = path.expanduser().resolve()
+        self.path = path.resolve()
 
     @contextmanager
     def lock(self) -> Iterator[None]:
@@ -41,6 +41,12 @@ class DataFolder:
                     f"The data folder {self.path} is in use by process {file.read()}. "
                     "Stop that one, or choose another folder with --data-dir"
                 ) from None
+            # Root would get in, and leave files behind that the folder's own user cannot open.
+            if os.geteuid() == 0 and (owner := os.fstat(file.fileno()).st_uid) != 0:
+                raise Misconfigured(
+                    f"The data folder {self.path} belongs to the user with id {owner}. "
+                    "Run this as that user, not as root"
+                )
             file.truncate(0)
             print(os.getpid(), end="", file=file, flush=True)
             yield
@@ -53,7 +59,7 @@ class DataFolder:
             key = self.key_file(name).read_text(errors="replace").strip()
         except FileNotFoundError:
             return None
-        if len(key) < _SHORTEST_KEY:
+        if len(key) < SHORTEST_KEY:
             raise Misconfigured(f"{self.key_file(name)} must hold 32 characters or more")
         return SecretStr(key)
 

@@ -12,7 +12,7 @@ import structlog
 from tickwell.local.address import Address
 from tickwell.local.child import Child
 from tickwell.local.supervisor import Supervised, stop_all
-from tickwell.settings import Settings
+from tickwell.settings import Settings, misspelt_variables
 
 log = structlog.get_logger()
 
@@ -66,7 +66,8 @@ class Roles:
     def _start(self, name: str, role: str, *flags: str) -> Supervised:
         settings = self._settings
         liveness_file = None if role == "api" else self._liveness_folder / name
-        env = os.environ | {
+        warned_of = misspelt_variables()
+        env = {key: value for key, value in os.environ.items() if key not in warned_of} | {
             "TICKWELL_DATABASE_URL": settings.required("database_url"),
             "TICKWELL_SECRET_KEY": settings.required("secret_key"),
             "TICKWELL_ADMIN_TOKEN": settings.required("admin_token") if role == "api" else "",

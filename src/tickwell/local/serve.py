@@ -61,7 +61,7 @@ def serve(
             uvloop.run(migrate(settings))
 
         def ready() -> None:
-            private_in = folder.path.resolve() if postmaster else None
+            private_in = folder.path if postmaster else None
             problem = point_client_at(address.url, settings.required("admin_token"), private_in)
             announce(Ready(settings, address.url, problem, advice))
 
