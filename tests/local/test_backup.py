@@ -6,17 +6,21 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tests.support.shards import Shards
 from tickwell.cli.main import main
+from tickwell.local.backup import programs
 from tickwell.local.backup import restore as restoring
+from tickwell.local.backup.archive import MANIFEST
 from tickwell.local.backup.programs import without_password
 from tickwell.local.backup.restore import restore
-from tickwell.local.backup.take import take_backup
+from tickwell.local.backup.take import folder_meant, take_backup
+from tickwell.local.client_config import point_client_at
 from tickwell.model.errors import Conflict, Invalid, Misconfigured, Unavailable
 from tickwell.model.ids import format_job_id, new_job_id
 from tickwell.model.job import new_job
 from tickwell.model.spec import JobSpec
 from tickwell.settings import Settings
-from tickwell.store import backup, jobs
+from tickwell.store import backup, history_copy, jobs, moves
 from tickwell.store.cluster import open_cluster
 from tickwell.store.migrate import migrate
 
@@ -47,7 +51,7 @@ async def add_job(cluster, bucket, **fields):
     (serial,) = await cluster.home.run(jobs.take_serials, 1)
     spec = JobSpec(target="https://example.com/", **fields)
     job = new_job(new_job_id(serial, bucket), 1, "default", spec, then)
-    await cluster.on_bucket(bucket, jobs.insert_jobs, [job], then, write=True)
+    await cluster.shard_of(bucket).transact(jobs.insert_jobs, [job], then)
     return job.job_id
 
 
@@ -175,6 +179,17 @@ def test_a_damaged_file_is_refused(file, tmp_path, damage):
         restore(settings_for(None, tmp_path), tmp_path / "damaged", {}, paused=False)
 
 
+@pytest.mark.parametrize(
+    ("manifest", "cause"), [('{"format": 2}', "later Tickwell"), ("{", "cut off, damaged")]
+)
+def test_a_later_format_is_told_from_damage(tmp_path, manifest, cause):
+    with zipfile.ZipFile(tmp_path / "file", "w") as archive:
+        archive.writestr(MANIFEST, manifest)
+
+    with pytest.raises(Invalid, match=cause):
+        restore(settings_for(None, tmp_path), tmp_path / "file", {}, paused=False)
+
+
 def test_a_dump_that_fails_half_way_loads_nothing(file, target, tmp_path):
     with zipfile.ZipFile(file) as whole, zipfile.ZipFile(tmp_path / "cut", "w") as cut:
         for name in whole.namelist():
@@ -211,6 +226,24 @@ def test_a_backup_replaces_only_an_earlier_backup(source, tmp_path):
     assert take_backup(source, tmp_path / "nightly").taken_at > first.taken_at
     assert (tmp_path / "thesis").read_text() == "years of work"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["nightly", "thesis"]
+
+
+def test_which_folder_to_back_up_is_never_a_guess(tmp_path, monkeypatch):
+    def make_database(folder):
+        (folder / "postgres").mkdir(parents=True)
+        (folder / "postgres/PG_VERSION").write_text("15")
+
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    default, served = tmp_path / "tickwell", tmp_path / "served"
+    point_client_at("http://127.0.0.1:2", "token", served)
+    make_database(default)
+    assert folder_meant(Settings()) == default
+
+    make_database(served)
+    with pytest.raises(Invalid, match="--data-dir"):
+        folder_meant(Settings())
+    assert folder_meant(Settings(data_dir=served)) == served
 
 
 @pytest.fixture
@@ -268,6 +301,51 @@ def test_no_backup_is_taken_while_a_bucket_is_between_shards(sharded, tmp_path, 
     with pytest.raises(Conflict, match="moving"):
         take_backup(sharded, tmp_path / "file")
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("begun_in", ["copying", "switching"])
+async def test_a_backup_is_whole_though_a_move_goes_on_between_its_steps(
+    settings, cluster, target, empty_database, tmp_path, monkeypatch, begun_in
+):
+    """The mover takes a step after each snapshot, and all the rest before pg_dump reads any."""
+    monkeypatch.setattr("tickwell.scheduler.mover.NOTICE_S", 0)
+    monkeypatch.setattr("tickwell.store.parcels._MOST_BUCKETS", 200)
+    monkeypatch.setattr(history_copy, "BATCH", 5)
+    shards = Shards(cluster, empty_database)
+    await shards.home.create_many(30)
+    for lease in await shards.home.claim(15):
+        await shards.home.finish(lease)
+
+    async def everything(shards):
+        tables = ("jobs", "runs", "attempts", "queue")
+        return [await shards.rows(f"SELECT to_jsonb(t) FROM tickwell.{n} AS t") for n in tables]
+
+    before = await everything(shards)
+    await shards.add("east")
+    await shards.plan()
+    await shards.move(until_step=begun_in)
+    mover, loop = await shards.new_mover(), asyncio.get_running_loop()
+    take_snapshot, client_programs = backup._take_snapshot, programs.client_programs
+
+    async def snapshot_then_step(*arguments):
+        snapshot = await take_snapshot(*arguments)
+        await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(mover.work(), loop))
+        return snapshot
+
+    def finish_the_move(*arguments):
+        asyncio.run_coroutine_threadsafe(shards.move(), loop).result()
+        return client_programs(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(backup, "_take_snapshot", snapshot_then_step)
+        patch.setattr(programs, "client_programs", finish_the_move)
+        await asyncio.to_thread(take_backup, settings, tmp_path / "file")
+    assert not await cluster.home.run(moves.any_work)
+
+    target.secret_key, urls = settings.secret_key, {"east": empty_database()}
+    await asyncio.to_thread(restore, target, tmp_path / "file", urls, paused=False)
+    async with open_cluster(target) as restored:
+        assert await everything(Shards(restored, None)) == before
 
 
 @pytest.mark.parametrize(

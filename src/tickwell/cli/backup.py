@@ -22,12 +22,12 @@ def backup(file: File, data_dir: DataDir = None, as_json: JsonOption = False) ->
     """Write every database to one file, while the service runs."""
     from rich.filesize import decimal
 
-    from tickwell.local.backup.take import folder_served_instead, take_backup
+    from tickwell.local.backup.take import folder_meant, take_backup
 
     settings = server_settings(data_dir)
-    if folder := folder_served_instead(settings):
-        note(f"Backing up {folder}, where `tickwell serve` last ran.")
-        settings.data_dir = folder
+    if settings.database_url is None:
+        settings.data_dir = folder_meant(settings)
+        note(f"Backing up {settings.data_dir}")
     manifest = take_backup(settings, file)
     shards, size = sorted(manifest.pg_dump_majors), file.stat().st_size
     if as_json:

@@ -10,10 +10,9 @@ from datetime import datetime
 from tickwell.model.errors import Conflict
 from tickwell.store.cluster import Cluster
 from tickwell.store.database import Connection, Database, transaction
+from tickwell.store.installation import UNFINISHED_RESTORE
 
-# Until a restore is complete its databases go by this name, so that no role will start on them.
-_UNFINISHED = "unfinished restore"
-MARK_UNFINISHED = f"UPDATE tickwell.installation SET shard = '{_UNFINISHED}'"
+MARK_UNFINISHED = f"UPDATE tickwell.installation SET shard = '{UNFINISHED_RESTORE}'"
 
 MOVE_PATIENCE_S = 30
 
@@ -114,7 +113,7 @@ async def is_empty(connection: Connection) -> bool:
     if await connection.fetchval("SELECT to_regclass('tickwell.installation')") is None:
         return False
     shard: str = await connection.fetchval("SELECT shard FROM tickwell.installation")
-    return shard == _UNFINISHED
+    return shard == UNFINISHED_RESTORE
 
 
 async def has_nothing_to_lose(connection: Connection) -> bool:

@@ -7,6 +7,9 @@ from tickwell.store.database import Connection
 
 DEFAULT_TEAM = "default"
 
+UNFINISHED_RESTORE = "unfinished restore"
+"""Until a restore is complete its databases go by this name, so that no role starts on them."""
+
 # Table and column of everything that is encrypted.
 _SEALED = [
     ("installation", "key_check"),
@@ -26,6 +29,10 @@ async def enter(connection: Connection, cipher: Cipher, local_mode: bool) -> str
     await schema.require_usable(connection)
     row = await connection.fetchrow("SELECT * FROM tickwell.installation")
     assert row is not None
+    if row["shard"] == UNFINISHED_RESTORE:
+        raise Misconfigured(
+            "the database holds an unfinished restore; run `tickwell restore` again"
+        )
     if row["shard"] != "home":
         raise Misconfigured(
             f"TICKWELL_DATABASE_URL names the shard {row['shard']!r}, not the home database"

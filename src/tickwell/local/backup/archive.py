@@ -4,6 +4,7 @@ A zip has checksums and ends with its index, so a file that is damaged or cut of
 """
 
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -46,10 +47,13 @@ def open_checked(path: Path) -> Iterator[tuple[zipfile.ZipFile, Manifest]]:
             dumps = {dump_name(name) for name in ("home", *manifest.pg_dump_majors)}
             if archive.testzip() or not dumps <= set(archive.namelist()):
                 raise damaged
-    except (zipfile.BadZipFile, KeyError, EOFError, NotImplementedError):
+    # The last two are for a file that was packed again: compressed, or with a password.
+    except (zipfile.BadZipFile, KeyError, EOFError, zlib.error, RuntimeError):
         raise damaged from None
-    except ValidationError:
-        raise Invalid(f"{path} is in a format that this Tickwell cannot read; upgrade") from None
+    except ValidationError as error:
+        if any(each["type"] == "literal_error" for each in error.errors()):
+            raise Invalid(f"{path} is in a format of a later Tickwell; upgrade") from None
+        raise damaged from None
     except OSError as error:
         raise Invalid(f"Cannot read {path}: {error.strerror}") from None
     with zipfile.ZipFile(path) as archive:

@@ -20,11 +20,16 @@ from tickwell.store.backup import snapshots
 from tickwell.store.cluster import open_cluster
 
 
-def folder_served_instead(settings: Settings) -> Path | None:
-    """The folder that the CLI's `serve` was given, if nothing else names a database."""
-    if settings.database_url or "data_dir" in settings.model_fields_set:
-        return None
-    return served_folder() if PrivateDatabase(settings.data_dir).major is None else None
+def folder_meant(settings: Settings) -> Path:
+    """The data folder that was named; else the default one, or that of the CLI's `serve`."""
+    default = settings.data_dir.resolve()
+    if "data_dir" in settings.model_fields_set:
+        return default
+    candidates = dict.fromkeys([default, served_folder() or default])
+    used = [folder for folder in candidates if PrivateDatabase(folder).major is not None]
+    if len(used) > 1:
+        raise Invalid(f"Both {used[0]} and {used[1]} hold a database. Name one with --data-dir")
+    return used[0] if used else default
 
 
 def take_backup(settings: Settings, path: Path) -> Manifest:
