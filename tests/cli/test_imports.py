@@ -11,6 +11,11 @@ def test_jobs_go_to_standard_output_and_warnings_to_standard_error(tickwell):
     assert "line 13: warning: not imported: @reboot" in imported.err
 
 
+def test_a_system_crontab_names_a_user_before_each_command(tickwell):
+    imported = tickwell("import crontab - --system --tz UTC --json", stdin=b"@daily root sync\n")
+    assert imported.json["jobs"][0]["target"]["command"] == "sync"
+
+
 def test_a_crontab_is_in_the_machines_zone_unless_told_otherwise(tmp_path):
     with Processes(tmp_path, {"TZ": "America/Lima"}) as processes:
         assert "tz: America/Lima" in processes.run("import", "crontab", input="@daily a\n").stdout

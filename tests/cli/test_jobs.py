@@ -87,6 +87,13 @@ def test_a_file_of_many_jobs_is_pointed_to_apply(tickwell):
     assert "tickwell apply" in refused.err
 
 
+@pytest.mark.parametrize("field", ["job", "if_match", "shedule"])
+def test_an_unknown_field_in_a_file_is_refused_by_line(tickwell, field):
+    tickwell(f"jobs create a {LATER} --command true")
+    refused = tickwell("jobs edit a -f -", stdin=f"tz: UTC\n{field}: x".encode(), status=1)
+    assert f"line 2: error: {field}: unknown field" in refused.err
+
+
 def test_an_edit_keeps_what_it_does_not_mention(tickwell):
     tickwell(f"jobs create a {LATER} --tz Asia/Tokyo --command true -e A=1 -e B=2 --description d")
     job = tickwell("jobs edit a -e C=3 --clear target.env.A --at '2040-01-01 09:00' --json").json

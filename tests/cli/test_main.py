@@ -6,6 +6,7 @@ import pytest
 from scripts import reference
 from tests.support.ports import free_port
 from tickwell.cli.main import ENTRIES
+from tickwell.worker.main import DEFAULT_SLOTS
 
 HEAVY = {"rich", "httpx", "pydantic", "asyncpg", "fastapi", "yaml", "cronsim", "asyncio"}
 
@@ -76,6 +77,23 @@ def test_a_server_that_is_down_is_one_helpful_line(tickwell, monkeypatch):
     failed = tickwell("jobs list --json", status=1)
     [line] = failed.err.splitlines()
     assert url in line and "tickwell serve" in line and failed.out == ""
+
+
+def test_a_path_that_cannot_be_used_is_one_line(tickwell, tmp_path, monkeypatch):
+    monkeypatch.setattr("tickwell.logging.configure_logging", lambda settings: None)
+    (tmp_path / "postgres/PG_VERSION").mkdir(parents=True)
+
+    failed = tickwell(f"backup {tmp_path}/file --data-dir {tmp_path}", status=1)
+
+    assert failed.err.endswith(f"Error: {tmp_path}/postgres/PG_VERSION: Is a directory\n")
+
+
+def test_a_worker_refuses_a_pool_that_no_job_could_name(tickwell):
+    assert "--pool takes one name" in tickwell("worker --pool default,gpu", status=1).err
+
+
+def test_the_help_of_a_worker_gives_the_real_default(tickwell):
+    assert f"Default: {DEFAULT_SLOTS}." in " ".join(tickwell("worker --help").out.split())
 
 
 @pytest.mark.parametrize("name", reference.PAGES)

@@ -117,3 +117,7 @@ def test_at_a_terminal_a_secret_is_asked_for_and_not_echoed(tickwell):
 def test_a_secret_given_wrongly_is_refused_and_not_repeated(tickwell, words, stdin, cause):
     refused = tickwell(f"secrets set {words}", stdin=stdin, status=1).err
     assert cause in refused and "hunter2" not in refused
+
+
+def test_a_list_of_runs_is_for_one_job_only(tickwell):
+    assert "two jobs" in tickwell("runs list a --job b", status=1).err

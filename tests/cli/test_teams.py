@@ -60,3 +60,7 @@ def test_a_test_alert_fails_unless_every_url_takes_it(tickwell, admin, receiver)
     tickwell("teams test-alert paged", status=1)
     assert tickwell("teams edit paged --alert-url '' --json").json["alert_urls"] == []
     assert "alert" in tickwell("teams test-alert paged", status=1).err
+
+
+def test_one_database_is_listed_as_the_shard_home(tickwell, admin):
+    assert tickwell("shards list").out.splitlines()[1].split()[:3] == ["home", "up", "1,024"]

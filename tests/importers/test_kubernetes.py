@@ -122,6 +122,11 @@ def test_one_name_in_two_namespaces_stays_two_jobs():
     assert "no CronJob found in the namespace c" in read(both, namespace="c")[1].errors[0].message
 
 
+def test_a_cronjob_without_a_name_is_one_error():
+    (error,) = read(cron_job().replace("name: tidy", "name:"))[1].errors
+    assert error.message == "name is missing from metadata"
+
+
 def test_every_error_is_listed_with_its_line():
     text = MANIFESTS
     for right, wrong in [("Berlin", "Berln"), ("Forbid", "No"), ("1.5Gi", "1GB"), ("*/15", "61")]:

@@ -82,6 +82,8 @@ def _print(source: "Source", jobs: list[dict[str, Any]], as_json: bool) -> None:
 
     if not jobs and not source.findings:
         source.warn(1, "no jobs found")
-    report_findings([source], consequence="nothing was imported")
+    # Part of a file would mislead: a wrong line may set the zone of those below it, and
+    # `apply --prune` would delete the jobs that were left out.
+    report_findings([source], consequence="nothing was imported. Mend or remove those lines")
     # As bytes: a job file is UTF-8, whatever the locale.
     typer.echo(write_job_file(jobs, as_json=as_json).encode(), nl=False)

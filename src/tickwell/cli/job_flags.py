@@ -172,15 +172,11 @@ def _json(text: str) -> Any:
 
 def _read_file(path: str) -> Fields:
     from tickwell.cli.findings import report_findings
-    from tickwell.importers.documents import read_documents
-    from tickwell.importers.job_file import job_fields
+    from tickwell.importers.job_file import read_one_job
     from tickwell.importers.source import Source
 
     with blaming("--file"):
         source = Source.open(path)
-    jobs = [job for each in read_documents(source) for job in each.get("jobs").items or [each]]
-    fields = job_fields(source, jobs[0]) if len(jobs) == 1 else {}
-    if not fields and not source.errors:
-        source.error(1, "--file takes the fields of one job; for many jobs, use tickwell apply")
+    fields = read_one_job(source)
     report_findings([source], consequence="nothing was changed")
     return fields

@@ -129,3 +129,8 @@ def main(args: list[str] | None = None) -> None:
     except TickwellError as error:
         complain(f"Error: {error}")
         sys.exit(1)
+    except OSError as error:
+        if error.filename is None:
+            raise
+        complain(f"Error: {error.filename}: {error.strerror}")
+        sys.exit(1)

@@ -54,8 +54,10 @@ def list_runs(
     as_json: JsonOption = False,
 ) -> None:
     """List runs, newest first."""
+    if job is not None and job_option not in (None, job):
+        raise Invalid(f"two jobs are named, {job} and --job {job_option}: give one")
+    job = job_option if job is None else job
     with connect(team) as client:
-        job = job_option if job is None else job
         fetch = partial(client.runs.list, job, state=state, **period(since, until))
         with first_items(fetch, limit, as_json) as runs:
             if as_json:

@@ -54,6 +54,22 @@ def read_job_files(sources: Iterable[Source]) -> list[FiledJob]:
     return jobs
 
 
+def read_one_job(source: Source) -> dict[str, Any]:
+    """The fields in a file of one job. Flags may add to them, so only their names are checked."""
+    nodes = [job for each in read_documents(source) for job in each.get("jobs").items or [each]]
+    fields = _fields(source, nodes[0]) if len(nodes) == 1 else {}
+    if not fields and not source.errors:
+        source.error(1, "--file takes the fields of one job; for many jobs, use tickwell apply")
+    if unknown := fields.keys() - JobSpec.model_fields.keys():
+        try:
+            JobSpec.model_validate(fields)
+        except ValidationError as error:
+            for problem in problems(error):
+                if problem.field in unknown:
+                    _note(source, nodes[0], *problem)
+    return fields
+
+
 def _job_nodes(source: Source) -> Iterator[Node]:
     documents = read_documents(source)
     if not documents and not source.errors:
@@ -78,7 +94,7 @@ def _validate(source: Source, node: Node) -> JobSpec | None:
     if not isinstance(node.value, dict):
         source.error(node.line, "a job must have fields such as name, schedule and target")
         return None
-    fields = job_fields(source, node)
+    fields = _fields(source, node)
     if fields.get("name") is None:
         _note(source, node, "name", "is required, because apply matches jobs by name")
     if fields.get("idempotency_key") is not None:
@@ -91,7 +107,7 @@ def _validate(source: Source, node: Node) -> JobSpec | None:
         return None
 
 
-def job_fields(source: Source, node: Node) -> dict[str, Any]:
+def _fields(source: Source, node: Node) -> dict[str, Any]:
     """A job or its target, each value of the type that its field wants."""
     fields: dict[str, Any] = {}
     for key, child in node.fields.items():
@@ -99,7 +115,7 @@ def job_fields(source: Source, node: Node) -> dict[str, Any]:
         if name in fields:
             source.error(child.line, f"duplicate key {key[:60]!r}, in another letter case")
         elif name == "target" and isinstance(child.value, dict):
-            fields[name] = job_fields(source, child)
+            fields[name] = _fields(source, child)
         elif name == "name" and child.is_null and child.value:
             source.error(child.line, f"name: {child.value} means nothing in YAML: put it in quotes")
         elif name in ("env", "headers") and child.is_null:

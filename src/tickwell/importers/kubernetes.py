@@ -31,7 +31,7 @@ def import_kubernetes(
         metadata = cron_job.part("metadata")
         home = metadata.text("namespace") or namespace or "default"
         name = metadata.text("name", required=True)
-        if namespace not in (None, home):
+        if not name or namespace not in (None, home):
             continue
         if first := found.get((home, name)):
             metadata.refuse("name", f"{name} is a duplicate: see line {first.node.line}")
