@@ -1,6 +1,7 @@
 """Connections, when servers and their clients freeze or go away."""
 
 import asyncio
+from contextlib import AsyncExitStack
 
 import pytest
 
@@ -55,6 +56,48 @@ async def test_a_refusal_is_told_apart_from_an_outage(postgres):
     async with Database(at_ports(postgres.url(), postgres, free_port())) as database:
         with pytest.raises(Unavailable):
             await database.run(read_clock)
+
+
+async def test_a_shard_that_refuses_us_is_away(postgres):
+    async with Database(postgres.url("no_such_database"), "east") as database:
+        with pytest.raises(Unavailable, match=r"'east'.*no_such_database"):
+            await database.run(read_clock)
+
+
+async def test_a_url_parameter_that_only_libpq_knows_is_named(postgres):
+    async with Database(f"{postgres.url()}?connect_timeout=5") as database:
+        with pytest.raises(Misconfigured, match="connect_timeout"):
+            await database.run(read_clock)
+
+
+async def test_a_closed_database_is_away(postgres):
+    async with Database(postgres.url()) as database:
+        pass
+    with pytest.raises(Unavailable):
+        await database.run(read_clock)
+
+
+async def test_a_transaction_works_after_a_migration_has_added_a_column(database_url):
+    async def read(connection):
+        return await connection.fetchrow("SELECT * FROM tickwell.installation")
+
+    async with Database(database_url) as database:
+        await database.transact(read)
+        async with database.connection() as connection:
+            await connection.execute("ALTER TABLE tickwell.installation ADD COLUMN news text")
+        assert "news" in dict(await database.transact(read))
+
+
+async def test_a_wait_for_a_busy_pool_costs_it_no_connection(postgres):
+    async with Database(postgres.url()) as database:
+        async with AsyncExitStack() as stack:
+            size = database._pool.get_max_size()
+            held = [await stack.enter_async_context(database.connection()) for _ in range(size)]
+            backends = {connection.get_server_pid() for connection in held}
+            with pytest.raises(Unavailable):
+                await stack.enter_async_context(database.connection(timeout_s=0.01))
+        async with database.connection() as connection:
+            assert connection.get_server_pid() in backends
 
 
 async def test_the_planner_is_set_up_only_where_no_pooler_is_in_between(

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import asyncpg
 import structlog
 
-from tickwell.model.errors import Misconfigured, Unavailable
+from tickwell.model.errors import Unavailable
 from tickwell.store import history_copy, incidents, moves, parcels, shards, shares, turns
 from tickwell.store.cluster import MAP_REFRESH_S, Cluster
 from tickwell.store.database import Connection, Database, transaction
@@ -165,7 +165,7 @@ class Mover:
                 if await self._write(shard, shards.hand_in_minutes, home):
                     return True
                 totals = await shard.run(shards.read_totals)
-            except (Unavailable, Misconfigured):
+            except Unavailable:
                 # It holds no job, and every list would fail for as long as we waited for it.
                 log.warning("the drained shard is away, so its counters are lost", shard=name)
                 totals = "[]"

@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar, cast
 import asyncpg
 
 from tickwell.model.errors import Unavailable
-from tickwell.store.hosts import CONNECT_TIMEOUT_S, SERVER_AWAY, Hosts
+from tickwell.store.hosts import CONNECT_TIMEOUT_S, HOME, SERVER_AWAY, Hosts
 from tickwell.store.hosts import Connection as Connection
 
 T = TypeVar("T")
@@ -22,14 +22,17 @@ TIMEOUT_S = 10
 STALL_S = 5
 """How long a process that freezes inside a transaction keeps its locks."""
 
-_DEADLOCK_TRIES = 5
+WORTH_REPEATING = (asyncpg.DeadlockDetectedError, asyncpg.InvalidCachedStatementError)
+"""The second comes once after a migration. asyncpg repeats it only outside a transaction."""
+
+_TRIES = 5
 _SUSPECT_AFTER_S = 1
 
 _BEGIN = f"BEGIN; SET LOCAL idle_in_transaction_session_timeout = '{STALL_S}s'"
 
 
 class Database:
-    def __init__(self, url: str, name: str = "home") -> None:
+    def __init__(self, url: str, name: str = HOME) -> None:
         self.name = name
         self.url = url
         self._hosts = Hosts(url, name)
@@ -57,9 +60,10 @@ class Database:
     @asynccontextmanager
     async def connection(self, timeout_s: float | None = TIMEOUT_S) -> AsyncIterator[Connection]:
         """Each statement commits by itself. Raises Unavailable when the server is away."""
+        proxy = None
         try:
             async with asyncio.timeout(timeout_s):
-                proxy = await self._pool.acquire()
+                proxy = await self._acquire()
                 self._in_use_since[proxy] = time.monotonic()
                 try:
                     yield cast(Connection, proxy)
@@ -76,17 +80,18 @@ class Database:
                     del self._in_use_since[proxy]
                     await self._pool.release(proxy, timeout=CONNECT_TIMEOUT_S)
         except SERVER_AWAY as error:
-            await self._pool.expire_connections()
+            if proxy is not None:  # a long wait for a busy pool says nothing against it
+                await self._pool.expire_connections()
             cause = str(error) or "no answer in time"
             raise Unavailable(f"the database {self.name!r} is not available: {cause}") from error
 
     async def run(self, work: Callable[..., Awaitable[T]], *args: Any) -> T:
-        """Call `work(connection, *args)`, again if it loses a deadlock."""
-        for _ in range(_DEADLOCK_TRIES):
+        """Call `work(connection, *args)`, again after an error that is worth repeating."""
+        for _ in range(_TRIES):
             try:
                 async with self.connection() as connection:
                     return await work(connection, *args)
-            except asyncpg.DeadlockDetectedError:
+            except WORTH_REPEATING:
                 await asyncio.sleep(random.uniform(0, 0.05))
         raise Unavailable(f"the database {self.name!r} is too busy with these rows; try again")
 
@@ -98,6 +103,14 @@ class Database:
                 return await work(connection, *args)
 
         return await self.run(wrapped)
+
+    async def _acquire(self) -> Any:
+        try:
+            return await self._pool.acquire()
+        except asyncpg.InterfaceError:
+            if self._pool.is_closing():
+                raise ConnectionError("it was removed, or its URL has changed") from None
+            raise
 
     async def _watch_for_failover(self) -> None:
         """A frozen primary closes no connection, so a slow answer is the cue to seek another."""

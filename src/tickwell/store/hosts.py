@@ -27,7 +27,12 @@ _REFUSED = (
     asyncpg.InvalidAuthorizationSpecificationError,
     asyncpg.InvalidCatalogNameError,
     asyncpg.InsufficientPrivilegeError,
+    # A parameter of the URL that asyncpg does not know goes to the server, as a setting.
+    asyncpg.UndefinedObjectError,
+    asyncpg.InvalidParameterValueError,
 )
+
+HOME = "home"
 
 CONNECT_TIMEOUT_S = 3
 """For each host, so that a frozen one cannot use up the others' time."""
@@ -77,7 +82,8 @@ class Hosts:
                 self._settle_on(host)
                 return connection
         causes = "; ".join(dict.fromkeys(problems))
-        if refusals == len(problems):
+        # Without home a process can do nothing. A shard that refuses us is just away.
+        if refusals == len(problems) and self._name == HOME:
             raise Misconfigured(f"the database {self._name!r} refused us: {causes}")
         raise ConnectionError(causes)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from tickwell.model.errors import Unavailable
@@ -20,14 +21,11 @@ async def on_reachable(
     answers = {}
 
     async def ask(shard: Database) -> None:
-        try:
-            if shard is cluster.home:
-                answers[shard.name] = await shard.run(work, *args)
-            else:
-                answers[shard.name] = await asyncio.wait_for(shard.run(work, *args), _PATIENCE_S)
-        except (Unavailable, TimeoutError):
-            if shard is cluster.home:
-                raise
+        if shard is cluster.home:
+            answers[shard.name] = await shard.run(work, *args)
+            return
+        with suppress(Unavailable, TimeoutError):
+            answers[shard.name] = await asyncio.wait_for(shard.run(work, *args), _PATIENCE_S)
 
     await asyncio.gather(*map(ask, cluster.shards.values()))
     return answers

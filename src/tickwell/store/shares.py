@@ -12,7 +12,7 @@ from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from tickwell.model.errors import Misconfigured, Unavailable
+from tickwell.model.errors import Unavailable
 from tickwell.model.shares import Load, divide_cap, divide_queue, grant
 from tickwell.store import slots, turns
 from tickwell.store.cluster import Cluster
@@ -83,7 +83,7 @@ class Divider:
             shard = self._cluster.shards[name]
             async with shard.connection(_PATIENCE_S) as connection, transaction(connection):
                 answer = await work(connection, *args)
-        except (Unavailable, Misconfigured, KeyError):
+        except (Unavailable, KeyError):
             self._silent_until[name] = time.monotonic() + _PROBE_EVERY_S
             return []
         self._silent_until.pop(name, None)
