@@ -14,13 +14,13 @@ from tickwell.model.ids import BUCKETS
 from tickwell.settings import Settings
 from tickwell.store import installation
 from tickwell.store.buckets import BucketMoved, owned_buckets, require_buckets
-from tickwell.store.database import TIMEOUT_S, Connection, Database
+from tickwell.store.database import TIMEOUT_S, WORTH_REPEATING, Connection, Database
 
 T = TypeVar("T")
 
 MAP_REFRESH_S = 1
+MOVE_PATIENCE_S = 5
 _MAP_REFRESH_IN_A_MOVE_S = 0.1
-_MOVE_PATIENCE_S = 5
 
 
 class Cluster:
@@ -56,27 +56,32 @@ class Cluster:
     async def on_bucket(
         self, bucket: int, work: Callable[..., Awaitable[T]], *args: Any, write: bool = False
     ) -> T:
-        """Run `work(connection, *args)` where the bucket is, following it if it is moving.
+        """Run `work(connection, *args)` where the bucket is, following it if it is moving."""
 
-        With `write`, the work is one transaction. It must be safe to repeat.
-        """
-        deadline = time.monotonic() + _MOVE_PATIENCE_S
-        while time.monotonic() < deadline:
+        async def attempt() -> T:
             shard = self.shard_of(bucket)
             try:
-                try:
-                    answer = await (shard.transact if write else shard.run)(work, *args)
-                except NotFound:
-                    await shard.run(require_buckets, [bucket])
-                    raise
-                # History stays behind for a while after its bucket has left, and goes stale.
-                if len(self.shards) > 1 and not await shard.run(owned_buckets, [bucket]):
-                    raise BucketMoved
-                return answer
-            except BucketMoved:
-                await asyncio.sleep(0.05)
-                await self.refresh()
-        raise Unavailable("this job is moving to another shard; try again shortly")
+                answer = await (shard.transact if write else shard.run)(work, *args)
+            except NotFound:
+                await shard.run(require_buckets, [bucket])
+                raise
+            # History stays behind for a while after its bucket has left, and goes stale.
+            if len(self.shards) > 1 and not await shard.run(owned_buckets, [bucket]):
+                raise BucketMoved
+            return answer
+
+        return await self.following_moves(attempt)
+
+    async def following_moves(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        """Make the attempt, and again with a fresh map if a bucket moved or it lost a deadlock."""
+        deadline = time.monotonic() + MOVE_PATIENCE_S
+        while True:
+            with suppress(BucketMoved, *WORTH_REPEATING):
+                return await attempt()
+            if time.monotonic() > deadline:
+                raise Unavailable("jobs are busy, or moving to another shard; try again shortly")
+            await asyncio.sleep(0.05)
+            await self.refresh()
 
     def follow_shards(self, loops: Loops, start: Callable[[Loops, Database], None]) -> None:
         """Have `start` begin the loops of each shard, present or future; they end with it."""

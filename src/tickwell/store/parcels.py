@@ -34,7 +34,7 @@ _COLUMNS = ", ".join(Parcel._fields)
 
 
 async def next_group(source: Connection, buckets: Collection[int]) -> list[int]:
-    """As many of these buckets as make a small parcel. None, once they have all left."""
+    """As many of these buckets as make a small parcel. Empty once all have left."""
     group: list[int] = []
     rows = 0
     for bucket in await source.fetchval(

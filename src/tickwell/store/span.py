@@ -6,25 +6,19 @@ between the commits can leave a key whose job is still to be made, but no job wi
 With one database this is one plain transaction.
 """
 
-import asyncio
-import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from typing import TypeVar
 
-import asyncpg
-
-from tickwell.model.errors import NotFound, Unavailable
+from tickwell.model.errors import NotFound
 from tickwell.model.ids import bucket_of
-from tickwell.store.buckets import BucketMoved, require_buckets
+from tickwell.store.buckets import require_buckets
 from tickwell.store.cluster import Cluster
 from tickwell.store.database import Connection, Database, transaction
 
 T = TypeVar("T")
-
-_PATIENCE_S = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,17 +47,7 @@ async def in_span(
     cluster: Cluster, buckets: Collection[int], work: Callable[[Span], Awaitable[T]]
 ) -> T:
     """Run the work, and again if a bucket has moved or it lost a deadlock."""
-    deadline = time.monotonic() + _PATIENCE_S
-    while True:
-        try:
-            return await _attempt(cluster, buckets, work)
-        except (BucketMoved, asyncpg.DeadlockDetectedError):
-            if time.monotonic() > deadline:
-                raise Unavailable(
-                    "these jobs are busy, or moving to another shard; try again shortly"
-                ) from None
-        await asyncio.sleep(0.05)
-        await cluster.refresh()
+    return await cluster.following_moves(lambda: _attempt(cluster, buckets, work))
 
 
 async def _attempt(
