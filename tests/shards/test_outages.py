@@ -98,6 +98,17 @@ def test_with_home_down_the_other_shards_jobs_go_on(site):
         site.home.start()
 
 
+def test_running_processes_take_up_a_new_url(site):
+    # The drain below then shows that no tick was lost over it.
+    wait_until(lambda: all(each["reachable"] for each in site.api.get("/v1/shards")["shards"]))
+    site.east.sql("CREATE ROLE successor LOGIN SUPERUSER")
+    site.tickwell("edit", "east", "--url", site.east.url().replace("postgres@", "successor@"))
+    ticks = len(site.receiver.at("/east"))
+    wait_until(lambda: len(site.receiver.at("/east")) > ticks + 2)
+    polls = "SELECT true FROM pg_stat_activity WHERE usename = 'successor' AND query ~ 'queue'"
+    wait_until(lambda: site.east.sql(polls))
+
+
 def test_a_drain_loses_no_tick_and_no_count(site):
     def succeeded():
         lines = site.api.call("GET", "/metrics").text.splitlines()

@@ -20,6 +20,14 @@ async def add_shard(context: AppContext, caller: Admin, shard: shards.NewShard) 
     return await shards.add_shard(context, caller, shard)
 
 
+@router.patch("/{name}")
+async def edit_shard(
+    context: AppContext, caller: Admin, name: str, edit: shards.ShardEdit
+) -> shards.Shards:
+    """Give it a new URL, as after a change of password or host. The old one need not work."""
+    return await shards.edit_shard(context, caller, name, edit)
+
+
 @router.post(":rebalance", status_code=202)
 async def rebalance_shards(context: AppContext, caller: Admin) -> shards.Shards:
     """Begin to spread the buckets evenly. The list says `settled` when that is done."""

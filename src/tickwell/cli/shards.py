@@ -42,11 +42,25 @@ def add(
 ) -> None:
     """Make an empty PostgreSQL database a shard."""
     with connect() as client:
-        placement = client.shards.add(name, sys.stdin.readline().strip() if url == "-" else url)
+        placement = client.shards.add(name, _given(url))
     if as_json:
         print_json(placement)
     else:
         say(f"Added {name}. It holds no bucket until you run: tickwell shards rebalance")
+
+
+@app.command()
+def edit(
+    name: NameArgument,
+    url: Annotated[
+        str,
+        typer.Option("--url", metavar="URL", help="Of the same database; - reads standard input."),
+    ],
+    as_json: JsonOption = False,
+) -> None:
+    """Give a shard a new URL, as after a change of password or host."""
+    with connect() as client:
+        _show(client.shards.edit(name, url=_given(url)), as_json)
 
 
 @app.command()
@@ -63,6 +77,10 @@ def drain(name: NameArgument, as_json: JsonOption = False) -> None:
         _show(_follow(client, client.shards.drain(name)), as_json)
     if name != "home":
         note(f"{name} is no longer a shard. Its database can be dropped.")
+
+
+def _given(url: str) -> str:
+    return sys.stdin.readline().strip() if url == "-" else url
 
 
 def _follow(client: "Client", placement: "Placement") -> "Placement":

@@ -19,6 +19,11 @@ class Shards:
         answer = self._session.call("POST", "/v1/shards", body=body, timeout=_ADD_TIMEOUT_S)
         return Placement.read(answer)
 
+    def edit(self, name: str, *, url: str) -> Placement:
+        """Give a shard a new URL, as after a change of password or host."""
+        path = f"/v1/shards/{segment(name)}"
+        return Placement.read(self._session.call("PATCH", path, body={"url": url}, repeatable=True))
+
     def rebalance(self) -> Placement:
         """Begin to spread the buckets evenly. It is done when `get().settled`."""
         return Placement.read(self._session.call("POST", "/v1/shards:rebalance", repeatable=True))

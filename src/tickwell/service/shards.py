@@ -8,14 +8,15 @@ from tickwell.model.errors import Invalid
 from tickwell.model.values import CLOSED, Text
 from tickwell.service.caller import Caller
 from tickwell.service.context import Context
-from tickwell.store import events, moves, shards, status
+from tickwell.store import events, moves, shard_urls, shards, status
 from tickwell.store.database import Connection
 from tickwell.store.moves import Move, Step
 from tickwell.store.reachable import on_reachable
 from tickwell.store.shares import spread_limits
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,62}")
-_EXAMPLE: JsonValue = {"name": "east", "url": "postgresql://tickwell:password@db-east/tickwell"}
+_URL = "postgresql://tickwell:password@db-east/tickwell"
+_EXAMPLE: JsonValue = {"name": "east", "url": _URL}
 
 
 class NewShard(BaseModel):
@@ -23,6 +24,12 @@ class NewShard(BaseModel):
 
     name: Text
     url: Text = Field(max_length=4096, repr=False, description="Of an empty database.")
+
+
+class ShardEdit(BaseModel):
+    model_config = CLOSED | ConfigDict(json_schema_extra={"examples": [{"url": _URL}]})
+
+    url: Text = Field(max_length=4096, repr=False, description="Of the same database.")
 
 
 class ShardView(BaseModel):
@@ -86,6 +93,12 @@ async def add_shard(context: Context, caller: Caller, new: NewShard) -> Shards:
     )
     await context.cluster.refresh()
     await spread_limits(context.cluster)
+    return await list_shards(context, caller)
+
+
+async def edit_shard(context: Context, caller: Caller, name: str, edit: ShardEdit) -> Shards:
+    caller.require_admin()
+    await shard_urls.change_url(context.cluster, name, edit.url, caller.event("shard.edited", name))
     return await list_shards(context, caller)
 
 

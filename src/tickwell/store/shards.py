@@ -3,13 +3,12 @@
 from datetime import date
 from typing import NamedTuple
 
-import asyncpg
-
-from tickwell.model.errors import Conflict, Invalid, Misconfigured, Unavailable
+from tickwell.model.errors import Conflict
 from tickwell.store import backup, events, partitions, schema, shares, tallies, turns
 from tickwell.store.cluster import Cluster
 from tickwell.store.database import Connection, Database, transaction
 from tickwell.store.events import Event
+from tickwell.store.shard_urls import trying
 
 _ADD_LOCK = int.from_bytes(b"addshard")
 _ADD_TIMEOUT_S = 60
@@ -65,7 +64,10 @@ async def add_shard(cluster: Cluster, name: str, url: str, event: Event) -> None
         family = await _read_family(home)
         if name in family.names:
             raise Conflict(f"a shard named {name!r} exists already")
-        await _prepare(name, url, family)
+        async with trying(url, name, _ADD_TIMEOUT_S / 2) as connection:
+            await _make_room(connection, family)
+            await schema.apply_migrations(connection)
+            await _adopt(connection, name, family)
         await shares.begin_dividing(home)
         await home.execute(
             "INSERT INTO tickwell.shards (name, url) VALUES ($1, $2)",
@@ -86,20 +88,6 @@ async def _read_family(home: Connection) -> _Family:
     assert row is not None
     latest = await home.fetch("SELECT duty, number FROM tickwell.turns")
     return _Family._make((*row, [turns.Turn(*each) for each in latest]))
-
-
-async def _prepare(name: str, url: str, family: _Family) -> None:
-    try:
-        async with (
-            Database(url, name) as database,
-            database.connection(_ADD_TIMEOUT_S / 2) as connection,
-            transaction(connection),
-        ):
-            await _make_room(connection, family)
-            await schema.apply_migrations(connection)
-            await _adopt(connection, name, family)
-    except (Unavailable, Misconfigured, asyncpg.PostgresError, OverflowError) as error:
-        raise Invalid(f"cannot be used: {error}", field="url") from None
 
 
 async def _make_room(connection: Connection, family: _Family) -> None:
