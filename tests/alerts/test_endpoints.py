@@ -51,6 +51,14 @@ async def test_a_jobs_output_cannot_mention_a_whole_chat(receiver):
     assert "example.com" in text
 
 
+async def test_an_alert_is_cut_to_the_size_that_its_service_takes(receiver):
+    url, long = f"mmost://127.0.0.1:{receiver.port}/token", Alert("failure", "t", "x" * 5000)
+    await send(url, long)
+    await send(f"{url}?overflow=upstream", long)
+    cut, whole = (len(request.json["text"]) for request in receiver.requests)
+    assert cut <= 4000 < whole
+
+
 async def test_a_trial_says_how_each_url_fared_and_quotes_none(receiver, monkeypatch):
     logged = io.StringIO()
     monkeypatch.setattr(logging.root, "handlers", [logging.StreamHandler(logged)])

@@ -1,14 +1,19 @@
 import asyncio
 import json
+import re
 from datetime import timedelta
 
 import pytest
 from structlog.testing import capture_logs
 
+from tests.support.runners import Runners
 from tests.support.waiting import eventually
+from tickwell.loops import Loops
 from tickwell.model.ids import format_job_id, format_run_id
 from tickwell.scheduler import troubles
 from tickwell.scheduler.courier import Courier
+from tickwell.scheduler.watch import start_watching
+from tickwell.settings import Settings
 from tickwell.store import firing, incidents, outbox
 from tickwell.store.troubles import drop_closed, record
 
@@ -82,6 +87,39 @@ async def test_an_alert_has_the_error_the_end_of_the_log_and_a_link(world, watch
     assert "line 300" not in alert["message"]
 
 
+async def test_a_secret_that_a_job_prints_is_masked_in_its_alert(world, watch, tmp_path):
+    command = {"type": "command", "command": 'echo "key $K"; "$K"', "env": {"K": "${secrets.K}"}}
+    async with Runners(tmp_path) as runners:
+        result = await runners.run(command, secrets={"K": "hunter2"})
+    await world.create(max_retries=0)
+    await watch.run(result.outcome, error=result.error, log=result.log)
+    await watch.wait(5)
+
+    (alert,) = watch.heard()
+    assert re.search(r"^Error: .*\*\*\*: .*not found$", alert["message"], re.MULTILINE)
+    assert "| key ***" in alert["message"]
+    assert "hunter2" not in repr(alert)
+
+
+@pytest.mark.parametrize(
+    ("public_url", "link"),
+    [
+        ("https://example.com/cron/", "https://example.com/cron/runs/"),
+        ("", "http://127.0.0.1:8420/runs/"),
+    ],
+)
+async def test_a_scheduler_links_to_the_public_url(world, watch, monkeypatch, public_url, link):
+    monkeypatch.setenv("TICKWELL_PUBLIC_URL", public_url)
+    await world.create(max_retries=0)
+    await watch.run("failed")
+    await watch.notice()
+    await world.clock.advance(5)
+    async with Loops() as loops:
+        start_watching(loops, world.cluster, Settings(), lambda: True)
+        (alert,) = await eventually(watch.heard)
+    assert f"\n{link}run_" in alert["message"]
+
+
 async def test_a_failure_that_will_be_retried_is_no_alert(world, watch):
     await world.create(max_retries=1, retry_backoff_s=600)
     await watch.run("failed")
@@ -126,7 +164,9 @@ async def test_many_jobs_that_fail_together_make_one_alert(world, watch):
     await watch.run("failed", error="connection refused")
     await watch.wait(5, 60)
     assert watch.titles() == ["150 jobs failed"]
-    assert "and 140 more" in watch.heard()[0]["message"]
+    latest, others = watch.heard()[0]["message"].split("\n\n")
+    assert f"{CONSOLE}runs/" in latest
+    assert (others.count("connection refused"), others.splitlines()[-1]) == (9, "and 140 more")
 
 
 async def test_a_stream_of_failing_jobs_is_told_less_and_less_often_and_none_is_left_out(

@@ -72,6 +72,8 @@ async def send(url: str, alert: Alert) -> str | None:
 def _notify(url: str, alert: Alert) -> str | None:
     if (service := _service(url)) is None:
         return "Apprise cannot use this URL"
+    if "overflow=" not in url:  # or a service with a size limit may refuse the alert for good
+        service.overflow_mode = _apprise().OverflowMode.TRUNCATE
     title, body = alert.title, alert.body
     if _CHATS.search(type(service).__name__):
         title, body = (_MENTION.sub("\\g<0>\u200b", text) for text in (title, body))

@@ -37,43 +37,48 @@ def compose(notice: Notice, console_url: str) -> Alert:
         headline = (
             many.format(f"{notice.total:,}") if notice.total > 1 else one.format(_name(first))
         )
-        parts = _about_group(notice) if notice.total > 1 else []
-        parts += _about_job(first, notice, console)
+        # A service with a size limit cuts the end off, so the error and the link come first.
+        parts = [_about_job(first, notice, console), _about_group(notice), _end_of_log(notice)]
     return Alert(
         "success" if notice.state == "mended" else "failure",
         _line(f"[{notice.team}] {headline}", 240),
-        "\n\n".join(parts),
+        "\n\n".join(filter(None, parts)),
     )
 
 
-def _about_group(notice: Notice) -> list[str]:
-    lines = [
-        f"- {_name(trouble)}"
-        + ("" if notice.state == "mended" else f": {_line(trouble.error or '', 100)}")
-        for trouble in notice.latest
-    ]
-    if (more := notice.total - len(lines)) > 0:
-        lines.append(f"and {more:,} more")
-    return ["\n".join(lines)]
-
-
-def _about_job(trouble: Trouble, notice: Notice, console: str) -> list[str]:
-    """The link comes before the log, since some services cut a long alert short."""
+def _about_job(trouble: Trouble, notice: Notice, console: str) -> str:
     job_link = f"{console}/jobs/{format_job_id(trouble.job_id)}"
     tally = f"{trouble.runs:,} dead run{'s' * (trouble.runs > 1)} since {_time(trouble.first_at)}"
     if notice.state == "mended":
         after = f", after {tally}" if trouble.kind == "dead" else ""
-        return [f"{_name(trouble)} works again{after}.\n{job_link}"]
+        return f"{_name(trouble)} works again{after}.\n{job_link}"
     error = f"Error: {_line(trouble.error or 'unknown', 500)}"
     if trouble.kind == "set_aside" or trouble.due_at is None:
-        return [f"{_name(trouble)} is set aside, and tried each minute.\n{error}\n{job_link}"]
-    parts = [
+        return f"{_name(trouble)} is set aside, and tried each minute.\n{error}\n{job_link}"
+    return (
         f"{_name(trouble)}: {tally}. The latest was due at {_time(trouble.due_at)}.\n"
         f"{error}\n{console}/runs/{format_run_id(trouble.job_id, trouble.due_at)}"
+    )
+
+
+def _about_group(notice: Notice) -> str:
+    lines = [
+        f"- {_name(trouble)}"
+        + ("" if notice.state == "mended" else f": {_line(trouble.error or '', 100)}")
+        for trouble in notice.latest[1:]
     ]
-    if tail := (trouble.log or b"").decode(errors="replace").strip().splitlines()[-LOG_LINES:]:
-        parts.append("\n".join(["End of the log:", *(f"| {_line(line, 1000)}" for line in tail)]))
-    return parts
+    if (more := notice.total - len(notice.latest)) > 0:
+        lines.append(f"and {more:,} more")
+    return "\n".join(["The others:", *lines]) if lines else ""
+
+
+def _end_of_log(notice: Notice) -> str:
+    trouble = notice.latest[0]
+    tail = (trouble.log or b"").decode(errors="replace").strip().splitlines()[-LOG_LINES:]
+    if not tail or notice.state == "mended":
+        return ""
+    lines = (f"| {_line(line, 1000)}" for line in tail)
+    return "\n".join([f"End of the log of {_name(trouble)}:", *lines])
 
 
 def _about_pool(trouble: Trouble, notice: Notice, console: str) -> str:
