@@ -3,12 +3,16 @@ import socket
 import time
 
 import pytest
+from aiodocker import DockerError
+from aiodocker.containers import DockerContainer
 
 from tests.support.docker import BUSYBOX, Engine, Registry
 from tests.support.runners import Runners
 from tests.support.waiting import eventually
 from tickwell.model.errors import Misconfigured
 from tickwell.model.team import Team
+from tickwell.targets.docker.engine import DockerRuntime
+from tickwell.targets.process import ProcessFailed
 
 OTHER_TEAM = Team(2, "other")
 LOGINS = {"right": Registry.LOGIN, "wrong": "robot:guess", "shapeless": "token"}
@@ -109,6 +113,50 @@ async def test_a_container_is_confined_limited_and_labelled(runners, engine):
     assert found["Labels"]["tickwell/run"] == attempt.run_id
     assert found["Labels"]["tickwell/token"] == str(attempt.fence_token)
     assert int(found["Labels"]["tickwell/deadline"]) > time.time()
+
+
+async def test_containers_join_the_network_that_is_set(engine, tmp_path):
+    """Another container's network stands in for a bridge, which would change this host."""
+    neighbour = leave_behind(engine, token=1, installation="another")
+    its_name = engine.api.get(f"/containers/{neighbour}/json").json()["Config"]["Hostname"]
+
+    async def run(**settings):
+        async with Runners(tmp_path, docker_url=engine.url, **settings) as runners:
+            await eventually(runners.by_kind["container"].available)
+            return await runners.run(container(["hostname"]))
+
+    assert (await run(container_network=f"container:{neighbour}")).log.decode() == f"{its_name}\n"
+    assert "network absent not found" in (await run(container_network="absent")).error
+    engine.remove_containers()
+
+
+async def test_in_local_mode_containers_get_dockers_default_network(engine, tmp_path):
+    async with Runners(tmp_path, docker_url=engine.url, local_mode=True) as runners:
+        await eventually(runners.by_kind["container"].available)
+        await runners.printed(runners.start(container("echo up; exec sleep 600")))
+        [found] = engine.containers()
+    assert found["HostConfig"]["NetworkMode"] in ("default", "bridge")
+
+
+async def test_an_exit_code_stands_though_the_engine_then_fails(runners, monkeypatch):
+    show = DockerContainer.show
+
+    async def fail_after_the_exit(container):
+        if (found := await show(container))["State"]["Status"] == "exited":
+            raise DockerError(500, "too busy")
+        return found
+
+    monkeypatch.setattr(DockerContainer, "show", fail_after_the_exit)
+    assert (await runners.run(container())).outcome == "succeeded"
+
+
+async def test_an_engine_that_drops_our_api_version_is_asked_for_its_own(engine):
+    runtime = DockerRuntime(engine.url, "none")
+    runtime._docker.api_version = "v1.0"
+    with pytest.raises(ProcessFailed, match="too old"):
+        await runtime.find({"no": "such"})
+    assert await runtime.find({"no": "such"}) == []
+    await runtime.close()
 
 
 async def test_running_out_of_memory_is_recorded(runners):

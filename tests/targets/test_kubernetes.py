@@ -2,6 +2,7 @@ import asyncio
 import base64
 import json
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +12,7 @@ from tests.support.waiting import eventually
 from tickwell.model.ids import format_run_id
 from tickwell.model.team import Team
 from tickwell.targets.kubernetes import pods
+from tickwell.targets.kubernetes.api import Api, Unreachable
 
 
 @pytest.fixture(scope="module")
@@ -194,16 +196,35 @@ async def test_what_the_cluster_does_not_allow_is_named(runners):
     assert "pull cannot be 'never'" in (await runners.run(container(pull="never"))).error
 
 
+async def test_an_empty_entrypoint_replaces_the_images(runners, node):
+    runners.start(container(entrypoint=[], command=["report", "--all"]))
+    [pod] = await eventually(node.pods)
+    [job] = pod["spec"]["containers"]
+    assert (job["command"], job.get("args")) == (["report", "--all"], None)
+
+
+async def test_a_token_that_is_refused_is_read_anew(plane, tmp_path):
+    current, kubeconfig = Path(plane.worker_kubeconfig).read_text(), tmp_path / "kubeconfig"
+    kubeconfig.write_text(current.replace('"token": "', '"token": "expired'))
+    api = await Api.connect(str(kubeconfig))
+    with pytest.raises(Unreachable, match="Unauthorized"):
+        await api.list_pods("no=such")
+    kubeconfig.write_text(current)
+    assert await api.list_pods("no=such") == []
+    await api.close()
+
+
 async def test_the_sweep_deletes_only_pods_whose_lease_is_gone(plane, runners, node):
     leave_behind(plane, "lost", token=9001)
     leave_behind(plane, "leased", token=9002)
     leave_behind(plane, "foreign", token=9001, installation="another")
-    await eventually(lambda: len(node.pods()) == 3)
+    leave_behind(plane, "mislabelled", token="copied")
+    await eventually(lambda: len(node.pods()) == 4)
     runners.leases = {9002}
     sweep = asyncio.create_task(runners.by_kind["container"].sweep())
     node.confirm_gone(*await eventually(lambda: being_deleted(node)))
     await sweep
-    assert {pod["metadata"]["name"] for pod in node.pods()} == {"leased", "foreign"}
+    assert {pod["metadata"]["name"] for pod in node.pods()} == {"leased", "foreign", "mislabelled"}
 
 
 async def test_a_retry_waits_until_the_pod_of_the_attempt_before_is_gone(plane, runners, node):

@@ -80,7 +80,7 @@ class ContainerRunner(ProcessRunner):
     async def sweep(self) -> None:
         """Remove containers whose lease is gone, and, database or not, those long overdue."""
         assert self._runtime
-        found = await self._runtime.find(self._ours)
+        found = await _find(self._runtime, self._ours)
         others = [each for each in found if not each.leaving and _token(each) not in self._stops]
         live = await self._leased(others)
         overdue = time.time() - _OVERDUE_S
@@ -121,7 +121,7 @@ class ContainerRunner(ProcessRunner):
     async def _clear_the_way(self, runtime: Runtime, attempt: Attempt) -> None:
         """Remove what a dead worker left of this run or, if it forbids overlap, of this job."""
         scope = {JOB: format_job_id(attempt.job_id)} if attempt.exclusive else {RUN: attempt.run_id}
-        found = await runtime.find(self._ours | scope)
+        found = await _find(runtime, self._ours | scope)
         earlier = [each for each in found if _token(each) < attempt.fence_token]
         live = await self._leased([each for each in earlier if each.labels[RUN] != attempt.run_id])
         await asyncio.gather(*(runtime.destroy(c) for c in earlier if _token(c) not in live))
@@ -158,6 +158,15 @@ class ContainerRunner(ProcessRunner):
             cpus=target.cpus,
             timeout_s=attempt.timeout_s,
         )
+
+
+async def _find(runtime: Runtime, labels: dict[str, str]) -> list[Found]:
+    """Others can copy or edit labels. One such container must not stop every worker's sweep."""
+    return [
+        each
+        for each in await runtime.find(labels)
+        if RUN in each.labels and all(each.labels.get(n, "").isdecimal() for n in (TOKEN, DEADLINE))
+    ]
 
 
 async def _remove_orphan(runtime: Runtime, container: Found) -> None:

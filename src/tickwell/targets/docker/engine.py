@@ -1,7 +1,7 @@
 """The container runtime that speaks the Docker Engine API."""
 
 from collections.abc import AsyncIterator, Mapping
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 from aiodocker import Docker
@@ -10,7 +10,7 @@ from aiodocker.utils import clean_filters
 
 from tickwell.targets.docker.errors import ANSWER_S, asking_engine
 from tickwell.targets.docker.images import obtain_image
-from tickwell.targets.process import Exit, Process
+from tickwell.targets.process import Exit, Process, ProcessFailed
 from tickwell.targets.runtime import ContainerSpec, Found
 
 MAX_PROCESSES = 4096
@@ -32,8 +32,12 @@ class DockerRuntime:
 
     async def find(self, labels: Mapping[str, str]) -> list[Found]:
         wanted = clean_filters({"label": [f"{name}={value}" for name, value in labels.items()]})
-        async with asking_engine("list containers"):
-            found = await self._docker.containers.list(all=True, filters=wanted)
+        try:
+            async with asking_engine("list containers"):
+                found = await self._docker.containers.list(all=True, filters=wanted)
+        except ProcessFailed:
+            self._docker.api_version = "auto"  # An upgraded engine may have dropped the old one.
+            raise
         return [Found(each.id, each["Labels"], each["State"] == "removing") for each in found]
 
     async def destroy(self, container: Found) -> None:
@@ -76,8 +80,9 @@ class _Container:
             code = (await self._container.wait())["StatusCode"]
         self._exited = True
         oom_killed = False
-        async with asking_engine("inspect the container", ignore=(_GONE,)):
-            oom_killed = (await self._container.show())["State"]["OOMKilled"]
+        with suppress(ProcessFailed):  # The exit code stands without it.
+            async with asking_engine("inspect the container"):
+                oom_killed = (await self._container.show())["State"]["OOMKilled"]
         return Exit(code, oom_killed)
 
     async def end(self, grace_s: int) -> None:

@@ -17,6 +17,8 @@ from tickwell.targets.process import ProcessFailed
 ANSWER_S = 15
 _VANISH_S = 15
 
+Call = Callable[..., Awaitable[ClientResponse]]
+
 
 class _Absent(ProcessFailed):
     """There is no such object."""
@@ -27,58 +29,53 @@ class Unreachable(ProcessFailed):
 
 
 class Api:
-    def __init__(self, configuration: client.Configuration) -> None:
+    def __init__(self, configuration: client.Configuration, kubeconfig: str | None) -> None:
         configuration.connection_pool_maxsize = 0  # No limit: each Pod's log holds a connection.
+        self._configuration, self._kubeconfig = configuration, kubeconfig
         self._client = client.ApiClient(configuration)
         self._core: Any = client.CoreV1Api(self._client)
+        self._renewing = asyncio.Lock()
 
     @classmethod
     async def connect(cls, kubeconfig: str | None) -> Self:
-        """By the given file; else by the worker's service account; else by ~/.kube/config."""
-        configuration = client.Configuration()
-        if kubeconfig is None and "KUBERNETES_SERVICE_HOST" in os.environ:
-            config.load_incluster_config(configuration)
-        else:
-            await config.load_kube_config(
-                kubeconfig, client_configuration=configuration, persist_config=False
-            )
-        return cls(configuration)
+        return cls(await _load_configuration(kubeconfig), kubeconfig)
 
     async def close(self) -> None:
         await self._client.close()
 
     async def create_pod(self, namespace: str, pod: Manifest) -> Manifest:
         to = f"create a Pod in the namespace {namespace}"
-        return await _json(to, self._core.create_namespaced_pod, namespace, pod)
+        return await self._json(to, self._core.create_namespaced_pod, namespace, pod)
 
     async def create_secret(self, namespace: str, secret: Manifest) -> None:
         to = f"create a Secret in the namespace {namespace}"
-        await _json(to, self._core.create_namespaced_secret, namespace, secret)
+        await self._json(to, self._core.create_namespaced_secret, namespace, secret)
 
     async def release_pod(self, namespace: str, name: str) -> None:
         """Lift our scheduling gate, and leave any that the cluster added."""
         patch = {"spec": {"schedulingGates": [{"name": GATE, "$patch": "delete"}]}}
-        await _json("release the Pod", self._core.patch_namespaced_pod, name, namespace, patch)
+        call = self._core.patch_namespaced_pod
+        await self._json("release the Pod", call, name, namespace, patch)
 
     async def list_pods(self, selector: str) -> list[Manifest]:
         call = self._core.list_pod_for_all_namespaces
-        return list((await _json("list Pods", call, label_selector=selector))["items"])
+        return list((await self._json("list Pods", call, label_selector=selector))["items"])
 
     async def read_pod(self, namespace: str, name: str) -> Manifest | None:
         with suppress(_Absent):
-            return await _json("read the Pod", self._core.read_namespaced_pod, name, namespace)
+            return await self._json("read the Pod", self._core.read_namespaced_pod, name, namespace)
         return None
 
     async def follow_log(self, namespace: str, name: str, resume: dict[str, int]) -> ClientResponse:
         call = self._core.read_namespaced_pod_log
         options = {"container": CONTAINER, "follow": True, **resume}
-        return await _send("read the Pod's log", call, name, namespace, **options)
+        return await self._send("read the Pod's log", call, name, namespace, **options)
 
     async def delete_pod(self, namespace: str, name: str, grace_s: int) -> None:
         # A grace of 0 would drop the record without waiting for the node to end the container.
         call, grace_s = self._core.delete_namespaced_pod, max(1, grace_s)
         with suppress(_Absent):
-            await _json("delete the Pod", call, name, namespace, grace_period_seconds=grace_s)
+            await self._json("delete the Pod", call, name, namespace, grace_period_seconds=grace_s)
 
     async def pod_vanishes(self, namespace: str, name: str, grace_s: int) -> bool:
         """Waits for a deleted Pod to go. One on a dead node never does."""
@@ -89,29 +86,52 @@ class Api:
             await asyncio.sleep(0.2)
         return True
 
+    async def _json(self, to: str, call: Call, *args: object, **options: object) -> Manifest:
+        # The client's own models are left out: building them for a long list stalls the worker.
+        response = await self._send(to, call, *args, _request_timeout=ANSWER_S, **options)
+        try:
+            return dict(await response.json())
+        except (ClientError, TimeoutError) as error:
+            raise Unreachable(f"cannot {to}: Kubernetes broke off its answer") from error
 
-Call = Callable[..., Awaitable[ClientResponse]]
+    async def _send(self, to: str, call: Call, *args: object, **options: object) -> ClientResponse:
+        keys = dict(self._configuration.api_key)
+        try:
+            response = await call(*args, _preload_content=False, **options)
+            if response.status == 401 and await self._renew_token(keys):
+                response.release()
+                response = await call(*args, _preload_content=False, **options)
+            if response.ok:
+                return response
+            answer = await response.text()
+        except (ClientError, OSError) as error:
+            cause = str(error) or "timed out"
+            raise Unreachable(f"cannot {to}: no answer from Kubernetes ({cause})") from None
+        with suppress(ValueError, KeyError, TypeError):
+            answer = json.loads(answer)["message"]
+        if response.status in (401, 429) or response.status >= 500:
+            raise Unreachable(f"cannot {to}: {answer}")
+        raise (_Absent if response.status == 404 else ProcessFailed)(f"cannot {to}: {answer}")
+
+    async def _renew_token(self, refused: dict[str, str]) -> bool:
+        """Whether there is a new one. The client itself never renews a kubeconfig's token."""
+        ours = self._configuration
+        async with self._renewing:
+            if ours.api_key == refused:
+                with suppress(Exception):  # The refusal itself is then reported.
+                    fresh = await asyncio.wait_for(_load_configuration(self._kubeconfig), ANSWER_S)
+                    if fresh.host == ours.host:  # The file's current context may have changed.
+                        ours.api_key.update(fresh.api_key)
+        return bool(ours.api_key != refused)
 
 
-async def _json(to: str, call: Call, *args: object, **options: object) -> Manifest:
-    # The client's own models are left out: building them for a long list would stall the worker.
-    response = await _send(to, call, *args, _request_timeout=ANSWER_S, **options)
-    try:
-        return dict(await response.json())
-    except (ClientError, TimeoutError) as error:
-        raise Unreachable(f"cannot {to}: Kubernetes broke off its answer") from error
-
-
-async def _send(to: str, call: Call, *args: object, **options: object) -> ClientResponse:
-    try:
-        response = await call(*args, _preload_content=False, **options)
-        if response.ok:
-            return response
-        answer = await response.text()
-    except (ClientError, OSError) as error:
-        raise Unreachable(f"cannot {to}: no answer from Kubernetes ({error})") from None
-    with suppress(ValueError, KeyError, TypeError):
-        answer = json.loads(answer)["message"]
-    if response.status == 429 or response.status >= 500:
-        raise Unreachable(f"cannot {to}: {answer}")
-    raise (_Absent if response.status == 404 else ProcessFailed)(f"cannot {to}: {answer}")
+async def _load_configuration(kubeconfig: str | None) -> client.Configuration:
+    """From the given file; else the worker's service account; else ~/.kube/config."""
+    configuration = client.Configuration()
+    if not kubeconfig and "KUBERNETES_SERVICE_HOST" in os.environ:
+        config.load_incluster_config(configuration)
+    else:
+        await config.load_kube_config(
+            kubeconfig or None, client_configuration=configuration, persist_config=False
+        )
+    return configuration

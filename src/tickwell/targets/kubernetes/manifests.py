@@ -21,14 +21,17 @@ def pod_manifest(spec: ContainerSpec) -> Manifest:
         limits["memory"] = f"{spec.memory_mb}Mi"
     if spec.cpus:
         limits["cpu"] = f"{math.ceil(spec.cpus * 1000)}m"
+    entrypoint, command = spec.entrypoint, spec.command
+    if entrypoint == []:  # To Kubernetes, an empty one means the image's.
+        entrypoint, command = command, []
     container = {
         "name": CONTAINER,
         "image": spec.image,
         # A node's cache serves any Pod. This makes the registry check each team's right to the
         # image; layers that the node has are not fetched again.
         "imagePullPolicy": "Always",
-        "command": _literal(spec.entrypoint),
-        "args": _literal(spec.command),
+        "command": _literal(entrypoint),
+        "args": _literal(command),
         "envFrom": [{"secretRef": {"name": f"{spec.name}-env"}}],
         "resources": {"limits": limits},
         "securityContext": {
