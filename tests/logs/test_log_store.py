@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime
 
 import pytest
 
+from tests.support.api import open_api, refused
 from tests.support.minio import Minio
 from tests.support.waiting import eventually
 from tickwell.logs import store as store_module
@@ -13,6 +14,7 @@ from tickwell.logs.store import LogStore
 from tickwell.model.errors import Misconfigured, Unavailable
 from tickwell.model.ids import RunKey, format_run_id
 from tickwell.settings import Settings
+from tickwell.store import claims
 
 RUN = RunKey(7, datetime(2030, 1, 2, 23, 59, tzinfo=UTC))
 
@@ -76,6 +78,25 @@ async def test_a_follower_sees_lines_while_the_job_runs_and_misses_none_at_its_e
     async for chunk in store.read(RUN, 1, ended=ended):
         seen.append(chunk)
     assert seen == [b"first\n", b"last\n"]
+
+
+async def test_the_api_serves_a_log_from_s3_and_names_a_refusal(
+    s3, minio, settings, world, tmp_path, monkeypatch
+):
+    await world.create(target={"type": "command", "command": "true"})
+    (lease,) = (await world.db.run(claims.claim, {1: 1}, "default", "command", "w", 30)).leases
+    output = os.urandom(3_000_000)
+    await write(s3, output, RunKey(*lease[:2]))
+    path = f"/v1/runs/{format_run_id(*lease[:2])}/logs"
+    settings.log_store = f"{minio.url}/{tmp_path.name}"
+
+    async with open_api(settings) as api:
+        assert (await api.admin.get(path)).content == output
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "hunter2")
+    async with open_api(settings) as api:
+        detail = refused(await api.admin.get(path), 503)
+    assert "403" in detail
+    assert "hunter2" not in detail
 
 
 async def test_a_log_is_cut_at_its_limit_with_a_note(folder, monkeypatch):
@@ -147,6 +168,22 @@ async def test_only_so_many_ended_logs_wait_for_the_store(tmp_path, monkeypatch)
     (tmp_path / "logs").unlink()
     await asyncio.wait([writer.uploading for writer in writers])
     assert [await read(store, attempt=n) for n in range(5)] == [b"", b""] + [b"text"] * 3
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("AWS_ACCESS_KEY_ID", "hunter2\n"), ("AWS_ENDPOINT_URL", "hunter2:9000")]
+)
+def test_a_slip_in_an_aws_variable_is_refused_at_the_start(monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+    with pytest.raises(Misconfigured, match=name) as refusal:
+        LogStore.open(Settings(log_store="s3://logs"))
+    assert "hunter2" not in str(refusal.value)
+
+
+async def test_a_panic_of_the_library_counts_as_an_outage(s3, monkeypatch):
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "two\nlines")
+    with pytest.raises(Unavailable, match="log store"):
+        await read(s3)
 
 
 @pytest.mark.parametrize("url", ["/var/log", "file://logs", "gs://x", "s3://", "s3://k:hunter2@b"])

@@ -1,6 +1,7 @@
 """Where logs are kept: `DAY/RUN_ID/ATTEMPT/CHUNK.log`, by the day on which the run was due."""
 
 import asyncio
+import os
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -10,7 +11,6 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import unquote, urlsplit
 
-from obstore.exceptions import BaseError
 from obstore.store import LocalStore, S3Store
 
 from tickwell.logs.writer import LogWriter
@@ -40,7 +40,8 @@ class LogStore:
         url = urlsplit(settings.log_store)
         if url.scheme == "file" and not url.netloc and url.path.startswith("/"):
             return cls(lambda: _folder(Path(unquote(url.path))))
-        if url.scheme == "s3" and url.netloc and "@" not in url.netloc:
+        if url.scheme == "s3" and re.fullmatch(r"[\w.-]+", url.netloc):
+            _check_aws_variables()
             return cls(lambda: _bucket(url.netloc, url.path.strip("/")))
         raise Misconfigured(
             "TICKWELL_LOG_STORE must be file:///ABSOLUTE/FOLDER or s3://BUCKET/PREFIX; "
@@ -124,6 +125,15 @@ def _folder(path: Path) -> LocalStore:
     return LocalStore(path, automatic_cleanup=True)
 
 
+def _check_aws_variables() -> None:
+    """On these slips obstore panics at each request, and does not say why."""
+    for name in ("ENDPOINT_URL", "REGION", "ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "SESSION_TOKEN"):
+        if (value := os.environ.get(f"AWS_{name}", "")) != value.strip():
+            raise Misconfigured(f"AWS_{name} has a space or a line end around its value")
+    if (endpoint := os.environ.get("AWS_ENDPOINT_URL")) and not re.match("https?://", endpoint):
+        raise Misconfigured("AWS_ENDPOINT_URL must start with https:// or http://")
+
+
 def _bucket(name: str, prefix: str) -> S3Store:
     return S3Store(
         name,
@@ -139,6 +149,6 @@ def _bucket(name: str, prefix: str) -> S3Store:
 def _reaching_store() -> Iterator[None]:
     try:
         yield
-    except (BaseError, OSError) as error:
+    except Exception as error:  # Beside its own errors, obstore raises built-in ones and panics.
         cause = str(error).partition("\n")[0]
         raise Unavailable(f"the log store cannot be reached: {cause}") from error
