@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.installation import running_installation
 from tickwell.client import ApiError, Client, Conflict, JobFields, NotFound, Stale, session
+from tickwell.client.records import NewToken, Record
 from tickwell.model.spec import JobSpec
 
 ONE_OFF = {"run_at": datetime(2040, 1, 1, tzinfo=UTC), "target": "http://127.0.0.1:9/"}
@@ -67,13 +68,24 @@ def test_refusals_are_told_apart(client):
 
 def test_apply_makes_a_set(client):
     client.jobs.create("by-hand", **ONE_OFF)
-    client.apply([{"name": "a", **ONE_OFF}, {"name": "b", **ONE_OFF}], set_name="git")
-    planned = client.apply([{"name": "c", **ONE_OFF}], set_name="git", dry_run=True)
-    assert [job["action"] for job in planned["jobs"]] == ["created"]
+    client.jobs.apply([{"name": "a", **ONE_OFF}, {"name": "b", **ONE_OFF}], set_name="git")
+    planned = client.jobs.apply([{"name": "c", **ONE_OFF}], set_name="git", dry_run=True)
+    assert [job.action for job in planned] == ["created"]
     assert sorted(job.name for job in client.jobs.list(set_name="git")) == ["a", "b"]
 
 
 def test_preview_status_and_forecast_answer(client):
     found = client.preview("0 9 * * *", "Asia/Tokyo", after=ONE_OFF["run_at"], count=1)
     assert found.next == [datetime(2040, 1, 2, tzinfo=UTC)]
-    assert client.status() and client.forecast()
+    client.jobs.create(run_at=datetime.now(UTC) + timedelta(hours=1), target=ONE_OFF["target"])
+    assert [team.jobs for team in client.status().teams] == [1]
+    assert client.forecast().runs == 1
+
+
+def test_each_record_has_the_fields_of_its_answer(client):
+    schemas = client.request("GET", "/openapi.json")["components"]["schemas"]
+    other_names = {"Run": "RunDetail", "NewToken": "IssuedToken", "Placement": "Shards"}
+    for record in [*Record.__subclasses__(), NewToken]:
+        name = other_names.get(record.__name__, record.__name__)
+        schema = schemas.get(name) or schemas[f"{name}View"]
+        assert set(record.model_fields) == set(schema["properties"]), name

@@ -1,14 +1,17 @@
 """Retries, paging and errors, against a server that misbehaves on cue."""
 
 import json
+import ssl
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 
 import pytest
+import trustme
 
 from tests.support.ports import free_port
+from tests.support.receiver import Receiver
 from tickwell.client import ApiError, Client, Conflict, NotFound, Stale, Unreachable, session
-from tickwell.model.errors import Invalid
+from tickwell.model.errors import Invalid, Misconfigured
 
 JOB_ID, RUN_ID = "job_0000000000000401", "run_0000000000000401_06000000000000"
 RUN = {"run_id": RUN_ID, "job_id": JOB_ID, "due_at": "2030-01-01T00:00:00Z"}
@@ -96,7 +99,7 @@ def test_a_rate_limit_is_waited_out_for_any_request(client, script, waits):
 def test_retry_after_may_be_a_date(client, script, waits):
     soon = format_datetime(datetime.now(UTC) + timedelta(seconds=25), usegmt=True)
     script("/v1/status", refusal(503, soon), answer({}))
-    client.status()
+    client.request("GET", "/v1/status")
     assert 1 < waits[0] < 26
 
 
@@ -104,14 +107,14 @@ def test_retry_after_may_be_a_date(client, script, waits):
 def test_what_waiting_will_not_soon_mend_is_raised_at_once(client, script, waits, refused):
     script("/v1/status", refused)
     with pytest.raises(ApiError, match=f"refused with {refused[0]}"):
-        client.status()
+        client.request("GET", "/v1/status")
     assert waits == []
 
 
 def test_retries_back_off_and_end(client, receiver, script, waits):
     script("/v1/status", refusal(503, "soon"))
     with pytest.raises(ApiError) as raised:
-        client.status()
+        client.request("GET", "/v1/status")
     assert (raised.value.status, len(receiver.requests)) == (503, 4)
     assert waits == sorted(waits)
 
@@ -129,7 +132,7 @@ def test_an_error_carries_the_problem(client, script, status, error):
     problem = {"detail": "no", "errors": [{"field": "tz", "message": "unknown"}], "later": 1}
     script("/v1/status", answer(problem, status))
     with pytest.raises(error, match=r"^no$") as raised:
-        client.status()
+        client.request("GET", "/v1/status")
     assert (raised.value.problem, raised.value.errors) == (problem, problem["errors"])
 
 
@@ -152,7 +155,7 @@ def test_an_answer_that_is_not_tickwells_is_named(client, script, body):
 def test_a_redirect_is_reported_and_not_followed(client, receiver, script):
     script("/v1/status", (308, b"", {"Location": receiver.url("/elsewhere")}))
     with pytest.raises(ApiError, match=r"pointing to .*/elsewhere"):
-        client.status()
+        client.request("GET", "/v1/status")
     assert not receiver.at("/elsewhere")
 
 
@@ -189,4 +192,36 @@ def test_a_proxy_variable_does_not_divert_loopback(receiver, script, monkeypatch
     monkeypatch.setenv("no_proxy", "")
     script("/v1/status", answer({"ok": True}))
     with Client(receiver.url(), "a-token") as client:
-        assert client.status() == {"ok": True}
+        assert client.request("GET", "/v1/status") == {"ok": True}
+
+
+@pytest.fixture
+def secure(tmp_path):
+    """A server whose certificate comes from the private CA in ca.pem."""
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    with Receiver(tls=context) as server:
+        server.routes[f"/v1/runs/{RUN_ID}"] = lambda *_: answer(RUN)
+        yield server
+
+
+def test_a_private_ca_is_trusted_once_it_is_named(secure, tmp_path, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    with Client(secure.url(), "a-token") as client:
+        assert client.runs.get(RUN_ID).run_id == RUN_ID
+
+
+def test_an_untrusted_server_gets_no_token_and_no_second_try(secure, waits):
+    with Client(secure.url(), "a-token") as client, pytest.raises(Unreachable) as raised:
+        client.runs.get(RUN_ID)
+    assert "is not trusted" in str(raised.value) and "SSL_CERT_FILE" in str(raised.value)
+    assert (secure.requests, waits) == ([], [])
+
+
+@pytest.mark.parametrize("name", ["absent.pem", "nonsense.pem"])
+def test_a_ca_file_that_cannot_be_used_is_named(receiver, tmp_path, monkeypatch, name):
+    (tmp_path / "nonsense.pem").write_text("nonsense")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / name))
+    with pytest.raises(Misconfigured, match="SSL_CERT_FILE"):
+        Client(receiver.url(), "a-token")

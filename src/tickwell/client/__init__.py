@@ -4,13 +4,16 @@ from tickwell.client.callbacks import Callback, verify_callback
 from tickwell.client.client import Client
 from tickwell.client.errors import ApiError, BadCallback, Conflict, NotFound, Stale, Unreachable
 from tickwell.client.jobs import JobFields
+from tickwell.client.monitoring import Forecast, Status
 from tickwell.client.records import (
     AlertTrial,
+    AppliedJob,
     Attempt,
     Audit,
     Event,
     Identity,
     Job,
+    Move,
     NewToken,
     Placement,
     Preview,
@@ -26,6 +29,7 @@ from tickwell.model.errors import TickwellError
 __all__ = [
     "AlertTrial",
     "ApiError",
+    "AppliedJob",
     "Attempt",
     "Audit",
     "BadCallback",
@@ -33,9 +37,11 @@ __all__ = [
     "Client",
     "Conflict",
     "Event",
+    "Forecast",
     "Identity",
     "Job",
     "JobFields",
+    "Move",
     "NewToken",
     "NotFound",
     "Placement",
@@ -44,6 +50,7 @@ __all__ = [
     "Secret",
     "Shard",
     "Stale",
+    "Status",
     "Team",
     "TeamFields",
     "TickwellError",

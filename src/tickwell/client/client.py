@@ -1,18 +1,17 @@
 """The client itself, with the calls that belong to no one resource."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any, Self
 
 from tickwell.client.config import find_server
 from tickwell.client.jobs import Jobs
+from tickwell.client.monitoring import Forecast, Status
 from tickwell.client.records import Event, Identity, Preview
 from tickwell.client.runs import Runs
 from tickwell.client.session import Session
 from tickwell.client.shards import Shards
 from tickwell.client.teams import Secrets, Teams, Tokens
-
-_APPLY_TIMEOUT_S = 300
 
 
 class Client:
@@ -64,20 +63,6 @@ class Client:
         answer = self.request("POST", "/v1/schedules:preview", json=body, repeatable=True)
         return Preview.read(answer)
 
-    def apply(
-        self,
-        jobs: Iterable[Mapping[str, Any]],
-        *,
-        set_name: str | None = None,
-        dry_run: bool = False,
-    ) -> dict[str, Any]:
-        """Create or replace up to 1,000 jobs by name, and say what changed."""
-        body = {"jobs": list(jobs), "set": set_name, "dry_run": dry_run}
-        path = "/v1/jobs:apply"
-        return dict(
-            self.request("POST", path, json=body, repeatable=True, timeout=_APPLY_TIMEOUT_S)
-        )
-
     def events(self, job: str | None = None, *, limit: int | None = None) -> Iterator[Event]:
         """Who changed what in the team, or about one job, newest first."""
         job_id = None if job is None else self.jobs.id_of(job)
@@ -87,13 +72,13 @@ class Client:
         """The token's role, and the team that it acts in."""
         return Identity.read(self.request("GET", "/v1/whoami"))
 
-    def status(self) -> dict[str, Any]:
+    def status(self) -> Status:
         """Which roles are alive, and the backlog."""
-        return dict(self.request("GET", "/v1/status"))
+        return Status.read(self.request("GET", "/v1/status"))
 
-    def forecast(self) -> dict[str, Any]:
+    def forecast(self) -> Forecast:
         """The coming peaks."""
-        return dict(self.request("GET", "/v1/forecast"))
+        return Forecast.read(self.request("GET", "/v1/forecast"))
 
     def request(
         self,
@@ -103,9 +88,9 @@ class Client:
         json: Any = None,
         params: Mapping[str, Any] | None = None,
         repeatable: bool = False,
-        timeout: float | None = None,
+        timeout_s: float | None = None,
     ) -> Any:
         """Any route's JSON. Call a POST or PATCH `repeatable` if sending it twice does no harm."""
         return self._session.call(
-            method.upper(), path, body=json, params=params, repeatable=repeatable, timeout=timeout
+            method.upper(), path, body=json, params=params, repeatable=repeatable, timeout=timeout_s
         )

@@ -5,11 +5,13 @@ from datetime import datetime, timedelta
 from typing import Any, Literal, TypedDict, Unpack
 from uuid import uuid4
 
-from tickwell.client.records import Audit, Job, Run
+from tickwell.client.records import AppliedJob, Audit, Job, Run
 from tickwell.client.session import Session, segment
 from tickwell.model.ids import is_job_id
 
 CatchUp = Literal["skip", "once", "all"]
+
+_APPLY_TIMEOUT_S = 300
 
 
 class JobFields(TypedDict, total=False):
@@ -57,13 +59,27 @@ class Jobs:
         answer = self._session.call("POST", "/v1/jobs:batchCreate", body=body, repeatable=True)
         return [Job.read(job) for job in answer["jobs"]]
 
+    def apply(
+        self,
+        jobs: Iterable[Mapping[str, Any]],
+        *,
+        set_name: str | None = None,
+        dry_run: bool = False,
+    ) -> Sequence[AppliedJob]:
+        """Create or replace up to 1,000 jobs by name, and say what became of each."""
+        body = {"jobs": list(jobs), "set": set_name, "dry_run": dry_run}
+        answer = self._session.call(
+            "POST", "/v1/jobs:apply", body=body, repeatable=True, timeout=_APPLY_TIMEOUT_S
+        )
+        return [AppliedJob.read(job) for job in answer["jobs"]]
+
     def put(self, name: str, **fields: Unpack[JobFields]) -> Job:
         """Create the job of this name, or replace its whole definition. A pause stays."""
-        path = f"/v1/jobs/by-name/{segment(name)}"
-        return Job.read(self._session.call("PUT", path, body=fields))
+        return Job.read(self._session.call("PUT", _path_by_name(name), body=fields))
 
     def get(self, job: str) -> Job:
-        return Job.read(self._session.call("GET", _path(job)))
+        path = f"/v1/jobs/{job}" if is_job_id(job) else _path_by_name(job)
+        return Job.read(self._session.call("GET", path))
 
     def list(
         self,
@@ -104,7 +120,8 @@ class Jobs:
 
     def delete(self, job: str) -> None:
         """Cancel its unfinished runs and free its name. The history stays."""
-        self._session.send("DELETE", _path(job))
+        # By its id, so that a repeat cannot meet a new job of the same name.
+        self._session.send("DELETE", self._path_by_id(job))
 
     def audit(
         self, job: str, *, since: datetime | None = None, until: datetime | None = None
@@ -120,8 +137,8 @@ class Jobs:
         return f"/v1/jobs/{self.id_of(job)}"
 
 
-def _path(job: str) -> str:
-    return f"/v1/jobs/{job}" if is_job_id(job) else f"/v1/jobs/by-name/{segment(job)}"
+def _path_by_name(name: str) -> str:
+    return f"/v1/jobs/by-name/{segment(name)}"
 
 
 def _with_key(job: Mapping[str, Any]) -> dict[str, Any]:

@@ -98,7 +98,20 @@ class Job(Record):
         return f'"{self.version}"'
 
 
+class AppliedJob(Record):
+    name: str
+    job_id: str | None = None
+    """None for a job that a dry run would create."""
+    action: str
+    changes: dict[str, tuple[Any, Any]]
+    """The old and new value, by field."""
+    next_run_at: datetime | None = None
+    previous_next_run_at: datetime | None = None
+
+
 class Audit(Record):
+    since: datetime
+    until: datetime
     expected: int
     ran: int
     skipped: int
@@ -124,6 +137,7 @@ class Team(Record):
     """Masked."""
     kubernetes_namespace: str | None = None
     kubernetes_service_account: str | None = None
+    created_at: datetime
 
 
 class AlertTrial(Record):

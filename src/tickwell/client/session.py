@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import ssl
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
@@ -15,7 +16,7 @@ import httpx
 
 from tickwell.client.config import LOOPBACK
 from tickwell.client.errors import ApiError, Unreachable, not_understood, refusal
-from tickwell.model.errors import Invalid
+from tickwell.model.errors import Invalid, Misconfigured
 
 MAX_PAGE = 1000
 
@@ -36,6 +37,7 @@ class Session:
             base_url=url,
             headers=httpx.Headers(headers | ({"Tickwell-Team": team} if team else {}), "utf-8"),
             timeout=httpx.Timeout(timeout, connect=min(timeout, 5)),
+            verify=_trusted_authorities(),
             # A proxy from the environment would be handed the token, and look on its own machine.
             mounts={f"all://{f'[{host}]' if ':' in host else host}": None for host in LOOPBACK},
         )
@@ -98,6 +100,11 @@ class Session:
                     break
                 response.read()
             except httpx.RequestError as error:
+                if distrust := _distrust_behind(error):
+                    raise Unreachable(
+                        f"The certificate of {self.url} is not trusted ({distrust}). "
+                        "Check the URL; for a private CA, set SSL_CERT_FILE to its certificate."
+                    ) from error
                 in_doubt |= not isinstance(error, _NEVER_SENT)
                 if tries >= self._retries or (in_doubt and not repeatable):
                     raise self._unreachable(error, in_doubt and method != "GET") from error
@@ -173,6 +180,24 @@ def segment(name: str) -> str:
     if not name:
         raise Invalid("A name or id cannot be empty")
     return quote(name, safe="", errors="backslashreplace").replace(".", "%2E")
+
+
+def _trusted_authorities() -> ssl.SSLContext:
+    try:
+        return httpx.create_ssl_context(trust_env=True)
+    except OSError as error:
+        raise Misconfigured(
+            f"SSL_CERT_FILE must name a file of PEM certificates: {error.strerror}"
+        ) from None
+
+
+def _distrust_behind(error: BaseException | None) -> str | None:
+    """Why a certificate was refused, if that is the cause. No repeat would mend it."""
+    while error:
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return error.verify_message.rstrip(".")
+        error = error.__cause__ or error.__context__
+    return None
 
 
 def _json_of(response: httpx.Response) -> Any:
