@@ -17,7 +17,7 @@ async def listed(client, **filters):
 
 
 async def test_a_dry_run_tells_what_the_real_one_does(admin, clock):
-    await apply(admin, [job(name="same"), job(name="moved", priority=9)])
+    await apply(admin, [job(name="same"), job(name="moved", schedule="0 * * * *", priority=9)])
     before = await listed(admin)
     wanted = [job(name="new"), job(name="moved", schedule="30 * * * *"), job(name="same")]
 
@@ -100,6 +100,19 @@ async def test_apply_re_arms_a_finished_job(admin, world):
     await apply(admin, [job(name="once", run_at=later.isoformat())])
 
     assert [each["state"] for each in await listed(admin)] == ["active"]
+
+
+async def test_a_run_at_whose_run_has_ended_stops_the_apply_before_any_change(admin, world):
+    first, later = (world.clock.now + timedelta(hours=hours) for hours in (0, 1))
+    await apply(admin, [job(name="once", run_at=first.isoformat())])
+    await world.work()
+    await apply(admin, [job(name="once", run_at=later.isoformat())])
+    before = await listed(admin)
+
+    back = await send(admin, [job(name="new"), job(name="once", run_at=first.isoformat())])
+
+    assert refused(back, 422).startswith("jobs.1.run_at: the job's run for that second")
+    assert await listed(admin) == before
 
 
 async def test_applies_that_race_create_each_job_once(admin):

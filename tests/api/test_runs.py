@@ -105,7 +105,7 @@ async def test_cancel_and_retry_fit_only_some_states(admin, world):
     await world.work()
 
     assert ok(await admin.get(path))["attempt"] == 2
-    assert "is succeeded" in refused(await admin.post(f"{path}:retry"), 409)
+    assert "has succeeded" in refused(await admin.post(f"{path}:retry"), 409)
 
 
 async def test_a_running_run_is_cancelled_only_once_its_attempt_has_ended(admin, world):
@@ -131,6 +131,7 @@ async def test_dead_runs_are_retried_in_bulk_by_job_and_period(api, admin, world
 
     assert await retried(await api.team("other")) == 0
     assert await retried(admin, job_id=format_job_id(early[0].job_id)) == 1
+    assert await retried(admin, until=(early[0].run_at - timedelta(seconds=1)).isoformat()) == 0
     assert await retried(admin, since=world.clock.now.isoformat()) == 2
     assert await retried(admin) == 2
     assert ok(await admin.get("/v1/runs?state=dead"))["runs"] == []

@@ -21,7 +21,7 @@ from hypothesis.stateful import (
 from tests.conftest import SECRET_KEY
 from tests.support.clock import Clock
 from tests.support.world import World
-from tickwell.model.errors import Conflict, NotFound, OverLimit
+from tickwell.model.errors import Conflict, Invalid, NotFound, OverLimit
 from tickwell.settings import Settings
 from tickwell.store.cluster import open_cluster
 
@@ -99,8 +99,12 @@ class Installation(RuleBasedStateMachine):
     @rule(index=picks, timing=st.none() | timings, policy=policies)
     def edit(self, index, timing, policy):
         fields = policy if timing is None else self.timing(timing) | policy
-        with suppress(NotFound):
+        try:
             self.do(self.world.edit(pick(self.jobs, index), **fields))
+        except NotFound:
+            pass
+        except Invalid as refusal:
+            assert "has already ended" in str(refusal)
 
     @rule(index=picks)
     def pause_or_resume(self, index):

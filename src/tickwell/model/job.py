@@ -61,6 +61,10 @@ class Job(TickingJob):
     finished_at: datetime | None = None
     deleted_at: datetime | None = None
     set_aside_until: datetime | None = None
+    restating: list[str] | None = None
+    """The changed fields that have not yet reached all its open runs."""
+    restated_to: datetime | None = None
+    """The last run that they have reached."""
 
     def definition(self) -> dict[str, Any]:
         """The fields of a create that would make this job."""
@@ -88,11 +92,11 @@ def new_job(
     return job
 
 
-def edited(job: Job, spec: JobSpec, now: datetime) -> Job:
+def edited(job: Job, spec: JobSpec, now: datetime, set_name: str | None = None) -> Job:
     """The job under a new definition. A new timing counts from now."""
     if spec.name != job.name:
         raise Invalid("a job's name is fixed; create another job instead", field="name")
-    new = dataclasses.replace(job, **_stored_fields(spec))
+    new = dataclasses.replace(job, **_stored_fields(spec), set_name=set_name or job.set_name)
     if retimed(job, new):
         new.timed_since = now
         if (new.schedule, new.start_at) != (job.schedule, job.start_at):

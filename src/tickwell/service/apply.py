@@ -2,24 +2,23 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
 from tickwell.model.errors import Conflict, Invalid, NotFound
-from tickwell.model.ids import bucket_of, format_job_id
+from tickwell.model.ids import RunKey, bucket_of, format_job_id
 from tickwell.model.job import Job, edited, new_job, retimed
 from tickwell.model.spec import JobName, JobSpec
 from tickwell.service.batches import JobBatch
 from tickwell.service.caller import Caller
 from tickwell.service.context import Context
 from tickwell.service.creation import batch_event, fill_orders, order_for
-from tickwell.service.job_control import check_change, over
+from tickwell.service.job_control import check_change, over, reach_open_runs
 from tickwell.service.job_quota import over_limit
 from tickwell.service.refusals import BatchRefused, Refusals, check_allowed
 from tickwell.service.views import changes_between, next_run_of
-from tickwell.store import events, job_lists
-from tickwell.store.bulk_edits import edit_jobs
+from tickwell.store import control, events, job_lists, run_control
 from tickwell.store.database import Connection, read_clock
 from tickwell.store.gather import Buckets, gather
 from tickwell.store.job_lists import ShownJob
@@ -70,7 +69,12 @@ class _Overtaken(Exception):
     pass
 
 
-_Plan = dict[str, tuple[AppliedJob, int]]
+class _Step(NamedTuple):
+    planned: AppliedJob
+    existing: Job | None
+
+
+_Plan = dict[str, _Step]
 
 
 def _by_name(specs: Sequence[JobSpec]) -> dict[str, JobSpec]:
@@ -91,8 +95,9 @@ async def _plan(
     context: Context, caller: Caller, specs: dict[str, JobSpec], set_name: str | None
 ) -> _Plan:
     team = caller.team
-    parts = await gather(context.cluster, _read_existing, team.team_id, list(specs))
-    existing = {shown.job.name: shown for part in parts for shown in part}
+    parts = await gather(context.cluster, _read_existing, team.team_id, specs)
+    existing = {shown.job.name: shown for found, _ in parts for shown in found}
+    spent = {key.job_id for _, keys in parts for key in keys}
     now = await context.cluster.home.run(read_clock)
     plan, refusals, more_jobs = {}, Refusals(), 0
     for index, (name, spec) in enumerate(specs.items()):
@@ -100,15 +105,16 @@ async def _plan(
             if shown := existing.get(name):
                 old, spec = shown.job, over(shown.job, spec)
                 check_change(team, old, spec)
-                new = edited(old, spec, now)
-                new.set_name = set_name or old.set_name
+                new = edited(old, spec, now, set_name)
+                if old.job_id in spent:
+                    raise run_control.instant_spent()
                 after = ShownJob(new) if retimed(old, new) else shown._replace(job=new)
-                plan[name] = (_outcome(shown, after), old.job_id)
+                plan[name] = _Step(_outcome(shown, after), old)
                 more_jobs += bool(old.finished_at and new.next_run_at)
             else:
                 check_allowed(team, spec)
                 new = new_job(0, team.team_id, team.name, spec, now, set_name)
-                plan[name] = (_outcome(None, ShownJob(new)), 0)
+                plan[name] = _Step(_outcome(None, ShownJob(new)), None)
                 more_jobs += 1
     refusals.raise_any()
     if more_jobs and not await context.job_counts.has_room(team, more_jobs):
@@ -117,13 +123,20 @@ async def _plan(
 
 
 async def _read_existing(
-    shard: Connection, buckets: Buckets, team_id: int, names: list[str]
-) -> list[ShownJob]:
-    found = await job_lists.read_named(shard, team_id, names)
+    shard: Connection, buckets: Buckets, team_id: int, specs: dict[str, JobSpec]
+) -> tuple[list[ShownJob], set[RunKey]]:
+    """The jobs that exist, and those of their new instants that can have no run."""
+    found = await job_lists.read_named(shard, team_id, specs)
     if buckets is not None:
         owned = set(buckets)
         found = [job for job in found if bucket_of(job.job_id) in owned]
-    return await job_lists.with_open_runs(shard, found)
+    moved = [
+        RunKey(job.job_id, run_at)
+        for job in found
+        if (run_at := specs[job.name or ""].run_at) and run_at != job.run_at
+    ]
+    spent = await run_control.spent_instants(shard, moved)
+    return await job_lists.with_open_runs(shard, found), spent
 
 
 async def _carry_out(
@@ -143,11 +156,15 @@ async def _carry_out(
         raise _Overtaken from refused
     done |= {name: _outcome(None, ShownJob(job)) for name, job in zip(new, made, strict=True)}
 
-    changed = sorted(job_id for planned, job_id in plan.values() if planned.action == "updated")
+    changed = sorted(
+        job.job_id
+        for planned, job in plan.values()
+        if job and (planned.action == "updated" or job.restating)
+    )
     for start in range(0, len(changed), _EDITS_AT_ONCE):
         some = changed[start : start + _EDITS_AT_ONCE]
         for each in await _edit(context, caller, specs, set_name, some):
-            each.previous_next_run_at = plan[each.name][0].previous_next_run_at
+            each.previous_next_run_at = plan[each.name].planned.previous_next_run_at
             done[each.name] = each
 
 
@@ -161,19 +178,23 @@ async def _edit(
     def revise(job: Job) -> JobSpec:
         return over(job, specs[job.name or ""])
 
-    async def work(span: Span) -> list[AppliedJob]:
-        outcomes, updates = [], []
+    async def work(span: Span) -> tuple[list[AppliedJob], list[int]]:
+        outcomes, updates, unreached = [], [], []
         for shard, part in span.by_shard(job_ids, int):
-            pairs = await edit_jobs(shard, caller.team.team_id, part, revise, set_name)
+            pairs = await control.edit_jobs(shard, caller.team.team_id, part, revise, set_name)
             shown = await job_lists.with_open_runs(shard, [new for _, new in pairs])
             for (old, new), after in zip(pairs, shown, strict=True):
                 outcomes.append(_outcome(ShownJob(old), after))
                 if fields := list(outcomes[-1].changes):
                     updates.append(caller.job_event("job.updated", new, fields=fields))
+            unreached += [new.job_id for _, new in pairs if new.restating]
         await events.record(span.home, *updates)
-        return outcomes
+        return outcomes, unreached
 
-    return await in_span(context.cluster, set(map(bucket_of, job_ids)), work)
+    outcomes, unreached = await in_span(context.cluster, set(map(bucket_of, job_ids)), work)
+    for job_id in unreached:
+        await reach_open_runs(context, caller, job_id)
+    return outcomes
 
 
 def _outcome(before: ShownJob | None, after: ShownJob) -> AppliedJob:

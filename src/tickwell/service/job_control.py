@@ -18,15 +18,16 @@ from tickwell.service.job_quota import over_limit
 from tickwell.service.jobs import read_by_name
 from tickwell.service.refusals import NameTaken, check_allowed, checked_spec
 from tickwell.service.views import JobView, changes_between, job_view, same_json
-from tickwell.store import control, events
+from tickwell.store import control, events, restating
+from tickwell.store.control import Change
 from tickwell.store.database import Connection
-from tickwell.store.job_lists import show_jobs
+from tickwell.store.job_lists import ShownJob, show_jobs
 from tickwell.store.span import Span, in_span
 
 _PUT_TRIES = 5
 
-_Change = Callable[[Connection, int, int], Awaitable[tuple[Job, Job]]]
-"""Given a shard, a team's id and a job's id, returns the job before and after."""
+_Changer = Callable[[Connection, int, int], Awaitable[Change]]
+"""Takes a shard, a team's id and a job's id."""
 
 
 async def patch_job(
@@ -64,7 +65,7 @@ async def put_job(
 async def pause_job(
     context: Context, caller: Caller, job_id: str, version: int | None = None
 ) -> JobView:
-    def pause(shard: Connection, team_id: int, number: int) -> Awaitable[tuple[Job, Job]]:
+    def pause(shard: Connection, team_id: int, number: int) -> Awaitable[Change]:
         return control.pause_job(shard, team_id, number, version=version)
 
     return await _change(context, caller, job_id, "job.paused", pause)
@@ -79,7 +80,7 @@ async def resume_job(
 ) -> JobView:
     """`catch_up` decides about the ticks of this pause, in place of the job's own."""
 
-    def resume(shard: Connection, team_id: int, number: int) -> Awaitable[tuple[Job, Job]]:
+    def resume(shard: Connection, team_id: int, number: int) -> Awaitable[Change]:
         return control.resume_job(shard, team_id, number, catch_up, version=version)
 
     return await _change(context, caller, job_id, "job.resumed", resume)
@@ -91,12 +92,30 @@ async def delete_job(
     caller.require_editor()
     number = parse_job_id(job_id)
 
-    async def work(span: Span) -> None:
+    async def work(span: Span) -> Job:
         shard = span.shard_of(number)
         job = await control.delete_job(shard, caller.team.team_id, number, version=version)
         await events.record(span.home, caller.job_event("job.deleted", job))
+        return job
 
-    await in_span(context.cluster, [bucket_of(number)], work)
+    try:
+        job = await in_span(context.cluster, [bucket_of(number)], work)
+    except NotFound:
+        # To one who repeats a delete, this answer too must mean that no run is left.
+        await reach_open_runs(context, caller, number)
+        raise
+    if job.restating:
+        await reach_open_runs(context, caller, number)
+
+
+async def reach_open_runs(context: Context, caller: Caller, job_id: int) -> None:
+    """Return once the job's changes hold for all its runs, however many are queued."""
+
+    def batch(span: Span) -> Awaitable[bool]:
+        return restating.carry_on(span.shard_of(job_id), caller.team.team_id, job_id)
+
+    while await in_span(context.cluster, [bucket_of(job_id)], batch):
+        pass
 
 
 async def id_by_name(context: Context, caller: Caller, name: str) -> str:
@@ -161,7 +180,7 @@ async def _edit(
         check_change(caller.team, job, spec)
         return spec
 
-    async def edit(shard: Connection, team_id: int, number: int) -> tuple[Job, Job]:
+    async def edit(shard: Connection, team_id: int, number: int) -> Change:
         old, new = await control.edit_job(
             shard, team_id, number, revise_within_rights, version=version
         )
@@ -173,19 +192,21 @@ async def _edit(
 
 
 async def _change(
-    context: Context, caller: Caller, job_id: str, action: str, change: _Change
+    context: Context, caller: Caller, job_id: str, action: str, change: _Changer
 ) -> JobView:
     caller.require_editor()
     number = parse_job_id(job_id)
 
-    async def work(span: Span) -> JobView:
+    async def work(span: Span) -> ShownJob:
         shard = span.shard_of(number)
         old, new = await change(shard, caller.team.team_id, number)
         if new.version != old.version:
             # Only the fields' names: a target or args may hold a password.
             details = {"fields": list(changes_between(old, new))} if action == "job.updated" else {}
             await events.record(span.home, caller.job_event(action, new, **details))
-        (shown,) = await show_jobs(shard, [new])
-        return job_view(shown, caller.team.name)
+        return (await show_jobs(shard, [new]))[0]
 
-    return await in_span(context.cluster, [bucket_of(number)], work)
+    shown = await in_span(context.cluster, [bucket_of(number)], work)
+    if shown.job.restating:
+        await reach_open_runs(context, caller, number)
+    return job_view(shown, caller.team.name)

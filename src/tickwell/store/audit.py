@@ -1,5 +1,6 @@
 """The two sides of an audit: a job's timings, and its record."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from tickwell.model.audit import Entry, Revision
@@ -8,16 +9,18 @@ from tickwell.model.timing import Timing
 from tickwell.store.database import Connection
 
 
-async def keep_revision(connection: Connection, job: Job, until: datetime) -> None:
-    """Store the timing that the job is about to lose."""
+async def keep_revisions(connection: Connection, job_ids: Sequence[int], until: datetime) -> None:
+    """Store the timings that the jobs are about to lose."""
+    if not job_ids:
+        return
     await connection.execute(
         """
         INSERT INTO tickwell.job_revisions
             (job_id, version, since, until, anchor, run_at, start_at, end_at, schedule, tz)
         SELECT job_id, version, timed_since, $2, anchor, run_at, start_at, end_at, schedule, tz
-        FROM tickwell.jobs WHERE job_id = $1
+        FROM tickwell.jobs WHERE job_id = ANY($1)
         """,
-        job.job_id,
+        job_ids,
         until,
     )
 

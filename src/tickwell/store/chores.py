@@ -10,6 +10,7 @@ class Chores(NamedTuple):
     blocked_runs: bool
     finishing_jobs: bool
     tallies: bool
+    restating: bool
 
 
 async def find_chores(connection: Connection) -> Chores:
@@ -18,7 +19,8 @@ async def find_chores(connection: Connection) -> Chores:
         SELECT EXISTS (SELECT FROM tickwell.queue WHERE review_at <= tickwell.now() AND NOT paused),
                EXISTS (SELECT FROM tickwell.queue WHERE state = 'blocked'),
                EXISTS (SELECT FROM tickwell.jobs WHERE next_run_at IS NULL AND finished_at IS NULL),
-               EXISTS (SELECT FROM tickwell.tallies)
+               EXISTS (SELECT FROM tickwell.tallies),
+               EXISTS (SELECT FROM tickwell.jobs WHERE restating IS NOT NULL)
         """
     )
     assert row is not None

@@ -1,29 +1,30 @@
-"""Changing a job: edit, pause, resume and delete. Each function needs a transaction.
+"""Changing jobs: edit, pause, resume and delete. Each function needs a transaction.
 
-Runs are made a few seconds ahead of time. So a change locks the job and its queue rows, settles
-the ticks up to now under the old definition, and deletes the runs that are not yet due, which the
-new definition then makes again, or does not.
+Runs are made a few seconds ahead of time. So a change locks the job and those runs, settles the
+ticks up to now under the old definition, and deletes the runs that are not yet due, which the new
+definition then makes again, or does not. A job that comes back with `restating` set has more open
+runs than the change could reach at once.
 """
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
-from operator import attrgetter
 
 from tickwell.model.errors import Invalid, NotFound, Stale
-from tickwell.model.ids import RunKey, format_job_id
+from tickwell.model.ids import format_job_id
 from tickwell.model.job import Job, edited, retimed
-from tickwell.model.run import SkipReason, StopReason
+from tickwell.model.run import SkipReason
 from tickwell.model.spec import JobSpec
 from tickwell.model.ticks import Firing, Stretch
-from tickwell.store import firing, jobs, queue, run_control
-from tickwell.store.audit import keep_revision
+from tickwell.store import firing, jobs, restating, run_control
+from tickwell.store.audit import keep_revisions
 from tickwell.store.database import Connection, read_clock
+
+Change = tuple[Job, Job]
+"""A job before and after. If nothing differs, nothing is written and the version stays."""
 
 # Of a hundred ticks each. Only a long outage within a long grace leaves a job further behind.
 _SETTLING_ROUNDS = 20
-
-_repeated_in_queue = attrgetter("priority", "pool", "kind", "paused", "overlap")
 
 
 async def edit_job(
@@ -33,23 +34,37 @@ async def edit_job(
     revise: Callable[[Job], JobSpec],
     *,
     version: int | None = None,
-    set_name: str | None = None,
-) -> tuple[Job, Job]:
-    """Give the job the definition that `revise` makes from it. Returns it before and after.
-
-    If nothing differs, nothing is written and the version stays.
-    """
+) -> Change:
+    """Give the job the definition that `revise` makes from it."""
     job, now = await _lock(connection, team_id, job_id, version)
-    new = edited(job, revise(job), now)
-    new.set_name = set_name or job.set_name
-    return job, await _change(connection, job, new, now)
+    change = job, edited(job, revise(job), now)
+    await _carry_out(connection, [change], now)
+    return change
+
+
+async def edit_jobs(
+    connection: Connection,
+    team_id: int,
+    job_ids: Sequence[int],
+    revise: Callable[[Job], JobSpec],
+    set_name: str | None,
+) -> list[Change]:
+    found = await jobs.lock_jobs(connection, team_id, job_ids)
+    if len(found) < len(job_ids):
+        raise NotFound("one of the jobs has just been deleted")
+    now = await _lock_runs_made_ahead(connection, job_ids)
+    changes = [(job, edited(job, revise(job), now, set_name)) for job in found]
+    await _carry_out(connection, changes, now)
+    return changes
 
 
 async def pause_job(
     connection: Connection, team_id: int, job_id: int, *, version: int | None = None
-) -> tuple[Job, Job]:
+) -> Change:
     job, now = await _lock(connection, team_id, job_id, version)
-    return job, await _change(connection, job, dataclasses.replace(job, paused=True), now)
+    change = job, dataclasses.replace(job, paused=True)
+    await _carry_out(connection, [change], now)
+    return change
 
 
 async def resume_job(
@@ -59,10 +74,11 @@ async def resume_job(
     catch_up: str | None = None,
     *,
     version: int | None = None,
-) -> tuple[Job, Job]:
+) -> Change:
     job, now = await _lock(connection, team_id, job_id, version)
-    new = dataclasses.replace(job, paused=False)
-    return job, await _change(connection, job, new, now, catch_up)
+    change = job, dataclasses.replace(job, paused=False)
+    await _carry_out(connection, [change], now, catch_up)
+    return change
 
 
 async def delete_job(
@@ -71,11 +87,11 @@ async def delete_job(
     job, now = await _lock(connection, team_id, job_id, version)
     await _settle(connection, job, now)
     await _skip_unfired(connection, job, now)
-    await _cancel_open_runs(connection, job, "deleted")
-    job.next_run_at, job.version = None, job.version + 1
-    job.updated_at = job.finished_at = job.deleted_at = now
-    await jobs.save_job(connection, job)
-    return job
+    gone = dataclasses.replace(job, next_run_at=None, version=job.version + 1)
+    gone.updated_at = gone.finished_at = gone.deleted_at = now
+    await restating.begin(connection, job, gone)
+    await jobs.save_jobs(connection, [gone])
+    return gone
 
 
 async def _lock(
@@ -86,41 +102,78 @@ async def _lock(
         raise NotFound(f"the job {format_job_id(job_id)} has been deleted")
     if version is not None and version != job.version:
         raise Stale(f"the job has changed: it is at version {job.version}; read it again")
+    return job, await _lock_runs_made_ahead(connection, [job_id])
+
+
+async def _lock_runs_made_ahead(connection: Connection, job_ids: Sequence[int]) -> datetime:
+    """Returns the instant of the change: no run that is due after it can have been claimed."""
     await connection.execute(
-        "SELECT FROM tickwell.queue WHERE job_id = $1 ORDER BY due_at FOR UPDATE", job_id
+        """
+        SELECT FROM tickwell.queue WHERE job_id = ANY($1) AND due_at > tickwell.now()
+        ORDER BY job_id, due_at FOR UPDATE
+        """,
+        job_ids,
     )
-    # Read last: no run that is due after this instant can have been claimed.
-    return job, await read_clock(connection)
+    return await read_clock(connection)
 
 
-async def _change(
-    connection: Connection, job: Job, new: Job, now: datetime, catch_up: str | None = None
-) -> Job:
-    if new == job:
-        return job
-    old = dataclasses.replace(job)
+async def _carry_out(
+    connection: Connection, changes: Sequence[Change], now: datetime, catch_up: str | None = None
+) -> None:
+    """Store each new job, and bring the object up to date with what was stored."""
+    changes = [(old, new) for old, new in changes if new != old]
+    if not changes:
+        return
+    busy = await _with_runs_under_way(connection, [old.job_id for old, _ in changes], now)
+    for old, new in changes:
+        # Most jobs are between runs, and need no statement of their own.
+        if old.job_id in busy or _has_past_tick(old, new, now):
+            await _hand_over(connection, dataclasses.replace(old), new, now, catch_up)
+        new.version, new.updated_at, new.set_aside_until = old.version + 1, now, None
+        if new.next_run_at:
+            new.finished_at = None
+    await keep_revisions(connection, [old.job_id for old, new in changes if retimed(old, new)], now)
+    changed = [new for _, new in changes]
+    await jobs.save_jobs(connection, changed)
+    await jobs.fire_imminent(connection, changed, now)
+
+
+async def _with_runs_under_way(
+    connection: Connection, job_ids: Sequence[int], now: datetime
+) -> set[int]:
+    """The jobs that have an open run, or a record of a tick that is still to come."""
+    rows = await connection.fetch(
+        """
+        SELECT id FROM unnest($1::bigint[]) AS id
+        WHERE (SELECT true FROM tickwell.queue WHERE job_id = id LIMIT 1)
+           OR (SELECT true FROM tickwell.runs WHERE job_id = id AND due_at > $2 LIMIT 1)
+        """,
+        job_ids,
+        now,
+    )
+    return {row["id"] for row in rows}
+
+
+def _has_past_tick(old: Job, new: Job, now: datetime) -> bool:
+    if old.paused and new.paused and not retimed(old, new):
+        return False  # the ticks of the pause wait for the resume
+    return any(tick <= now for tick in (old.run_at or old.next_run_at, new.next_run_at) if tick)
+
+
+async def _hand_over(
+    connection: Connection, old: Job, new: Job, now: datetime, catch_up: str | None
+) -> None:
+    """Pass the job's ticks and open runs from the old definition to the new."""
     await _settle(connection, old, now)
     if retimed(old, new):
         await _skip_unfired(connection, old, now)
-        await keep_revision(connection, old, now)
-        if old.run_at:
-            await queue.restore_lost_rows(connection, RunKey(old.job_id, old.run_at))
-            await _cancel_open_runs(connection, old, "rescheduled", only_tick=old.run_at)
-        if new.run_at:
-            await run_control.reopen_rescheduled(connection, new, RunKey(new.job_id, new.run_at))
+        await run_control.move_run_at(connection, old, new)
         new.next_run_at = await _first_free_tick(connection, new, new.next_run_at)
     else:
         new.next_run_at = old.next_run_at
-
-    await _restate_open_runs(connection, old, new)
+    await restating.begin(connection, old, new)
     if old.paused and not new.paused and new.schedule:
         await _end_pause(connection, new, now, catch_up or new.catch_up)
-    new.version, new.updated_at, new.set_aside_until = job.version + 1, now, None
-    if new.next_run_at:
-        new.finished_at = None
-    await jobs.save_job(connection, new)
-    await jobs.fire_imminent(connection, [new], now)
-    return new
 
 
 async def _settle(connection: Connection, job: Job, now: datetime) -> None:
@@ -185,53 +238,3 @@ async def _end_pause(connection: Connection, job: Job, now: datetime, catch_up: 
     room = await firing.queue_room(connection, [job.team_id])
     plan.add_missed(job, now, "paused", catch_up, room[job.team_id])
     await firing.write_firing(connection, plan)
-
-
-async def _restate_open_runs(connection: Connection, old: Job, new: Job) -> None:
-    """Claims read the queue alone, so its rows repeat what they need of the job."""
-    if new.expires_after_s != old.expires_after_s:
-        await connection.execute(
-            """
-            UPDATE tickwell.queue
-            SET expires_at = ready_at + make_interval(secs => $2),
-                review_at = least(review_at, ready_at + make_interval(secs => $2))
-            WHERE job_id = $1 AND attempt = 0
-            """,
-            new.job_id,
-            new.expires_after_s,
-        )
-    if _repeated_in_queue(new) == _repeated_in_queue(old):
-        return
-    await connection.execute(
-        """
-        UPDATE tickwell.queue
-        SET priority = $2, pool = $3, kind = $4,
-            paused = coalesce($5, paused),
-            overlap = CASE WHEN $6::text IS NULL THEN overlap
-                           WHEN trigger = 'catch_up' AND ($6 <> 'allow' OR overlap <> 'allow')
-                           THEN 'queue' ELSE $6 END,
-            state = CASE state WHEN 'blocked' THEN 'waiting' ELSE state END
-        WHERE job_id = $1
-        """,
-        new.job_id,
-        new.priority,
-        new.pool,
-        new.kind,
-        new.paused if new.paused != old.paused else None,
-        new.overlap if new.overlap != old.overlap else None,
-    )
-
-
-async def _cancel_open_runs(
-    connection: Connection, job: Job, reason: StopReason, only_tick: datetime | None = None
-) -> None:
-    """With `only_tick`, just that tick's run, and only if it is waiting."""
-    rows = await connection.fetch(
-        """
-        SELECT job_id, due_at FROM tickwell.queue
-        WHERE job_id = $1 AND ($2::timestamptz IS NULL OR due_at = $2 AND state <> 'running')
-        """,
-        job.job_id,
-        only_tick,
-    )
-    await queue.cancel(connection, [RunKey(*row) for row in rows], reason)

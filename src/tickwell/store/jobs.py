@@ -78,13 +78,27 @@ async def read_job(connection: Connection, team_id: int, job_id: int, *, lock: b
     return Job(*row)
 
 
-async def save_job(connection: Connection, job: Job) -> None:
-    await connection.execute(
+async def lock_jobs(connection: Connection, team_id: int, job_ids: Sequence[int]) -> list[Job]:
+    """Those that exist and are not deleted."""
+    rows = await connection.fetch(
+        f"""
+        SELECT {JOB_COLUMNS} FROM tickwell.jobs
+        WHERE job_id = ANY($1) AND team_id = $2 AND deleted_at IS NULL
+        ORDER BY job_id FOR NO KEY UPDATE
+        """,
+        job_ids,
+        team_id,
+    )
+    return [Job(*row) for row in rows]
+
+
+async def save_jobs(connection: Connection, jobs: Sequence[Job]) -> None:
+    await connection.executemany(
         f"""
         UPDATE tickwell.jobs SET ({JOB_COLUMNS}) = ({_PLACES})
         WHERE job_id = ${_NAMES.index("job_id") + 1}
         """,
-        *_values(job),
+        [_values(job) for job in jobs],
     )
 
 

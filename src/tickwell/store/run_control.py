@@ -1,14 +1,23 @@
 """Acting on runs: run now, cancel and retry. Each function needs a transaction."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
-from tickwell.model.errors import Conflict, NotFound, OverLimit
+from tickwell.model.errors import Conflict, Invalid, NotFound, OverLimit
 from tickwell.model.ids import RunKey, format_job_id, format_run_id
 from tickwell.model.job import Job
 from tickwell.model.ticks import new_run
 from tickwell.model.timing import INSTANT
 from tickwell.store import firing, jobs, queue
-from tickwell.store.database import Connection, read_clock
+from tickwell.store.database import Connection, columns, read_clock
+
+_STATE_IN_WORDS = {
+    "open": "is unfinished",
+    "succeeded": "has succeeded",
+    "dead": "is dead",
+    "cancelled": "is cancelled",
+    "skipped": "was skipped",
+}
 
 
 def manual_instant(now: datetime) -> datetime:
@@ -38,7 +47,9 @@ async def cancel_run(connection: Connection, team_id: int, key: RunKey) -> None:
     )
     state = await _lock_run(connection, key)
     if state != "open":
-        raise Conflict(f"the run is {state}; only a queued or running run can be cancelled")
+        raise Conflict(
+            f"the run {_STATE_IN_WORDS[state]}; only a queued or running run can be cancelled"
+        )
     await queue.cancel(connection, [key], "cancelled")
 
 
@@ -48,8 +59,9 @@ async def retry_run(connection: Connection, team_id: int, key: RunKey) -> None:
     if job.deleted_at:
         raise Conflict("the run's job has been deleted, so it cannot be retried")
     if state not in ("dead", "cancelled"):
-        state = "unfinished" if state == "open" else state
-        raise Conflict(f"the run is {state}; only a dead or cancelled run can be retried")
+        raise Conflict(
+            f"the run {_STATE_IN_WORDS[state]}; only a dead or cancelled run can be retried"
+        )
     await _reopen(connection, job, key)
 
 
@@ -87,7 +99,51 @@ async def retry_dead_runs(
     return retried
 
 
-async def reopen_rescheduled(connection: Connection, job: Job, key: RunKey) -> None:
+async def move_run_at(connection: Connection, old: Job, new: Job) -> None:
+    """Withdraw the run of the old instant if it is waiting, and clear the way for the new one."""
+    if old.run_at:
+        await _withdraw(connection, RunKey(old.job_id, old.run_at))
+    if new.run_at:
+        key = RunKey(new.job_id, new.run_at)
+        if await spent_instants(connection, [key]):
+            raise instant_spent()
+        await _reopen_rescheduled(connection, new, key)
+
+
+async def spent_instants(connection: Connection, keys: Sequence[RunKey]) -> set[RunKey]:
+    """Those whose run has ended. A run's id is its job and instant, so they can have no other."""
+    if not keys:
+        return set()
+    rows = await connection.fetch(
+        """
+        SELECT job_id, due_at FROM unnest($1::bigint[], $2::timestamptz[]) AS key (job_id, due_at)
+        WHERE (SELECT state <> 'open' AND (state <> 'cancelled' OR reason <> 'rescheduled')
+               FROM tickwell.runs WHERE job_id = key.job_id AND due_at = key.due_at)
+        """,
+        *columns(keys),
+    )
+    return {RunKey(*row) for row in rows}
+
+
+def instant_spent() -> Invalid:
+    return Invalid(
+        "the job's run for that second has already ended: choose another time, or run the job now",
+        field="run_at",
+    )
+
+
+async def _withdraw(connection: Connection, key: RunKey) -> None:
+    await queue.restore_lost_rows(connection, key)
+    if await connection.fetchval(
+        """
+        SELECT state <> 'running' FROM tickwell.queue WHERE job_id = $1 AND due_at = $2 FOR UPDATE
+        """,
+        *key,
+    ):
+        await queue.cancel(connection, [key], "rescheduled")
+
+
+async def _reopen_rescheduled(connection: Connection, job: Job, key: RunKey) -> None:
     """A run that a new `run_at` withdrew comes back when its own instant is set again."""
     if await connection.fetchval(
         """
