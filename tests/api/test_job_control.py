@@ -113,6 +113,28 @@ async def test_a_new_run_at_re_arms_a_finished_job_if_the_team_has_room(admin, w
     assert (armed["state"], armed["next_run_at"]) == ("active", later["run_at"])
 
 
+async def test_a_run_at_whose_run_has_ended_is_refused_and_the_waiting_run_stays(admin, world):
+    spent = {"run_at": at(world.clock)}
+    path = await new_path(admin, **spent)
+    await world.work()
+    armed = ok(await admin.patch(path, json={"run_at": at(world.clock, seconds=1)}))
+
+    assert "has already ended" in refused(await admin.patch(path, json=spent), 422)
+
+    assert ok(await admin.get(path))["run_at"] == armed["run_at"]
+    assert len(await world.live(1)) == 1
+
+
+async def test_a_job_whose_schedule_cannot_be_read_is_still_listed_and_can_be_mended(admin, world):
+    path = await new_path(admin)
+    await world.sql("UPDATE tickwell.jobs SET tz = 'Gone/Zone'")
+
+    (listed,) = ok(await admin.get("/v1/jobs"))["jobs"]
+
+    assert (listed["tz"], listed["schedule_description"]) == ("Gone/Zone", None)
+    assert ok(await admin.patch(path, json={"tz": "UTC"}))["schedule_description"]
+
+
 async def test_delete_cancels_runs_frees_the_name_and_keeps_history(admin):
     path = await new_path(admin, name="brief")
     run = ok(await admin.post(f"{path}:run"), 201)

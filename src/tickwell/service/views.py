@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, SkipValidation
 from pydantic_core import from_json
 
+from tickwell.model.errors import Invalid
 from tickwell.model.ids import format_job_id, format_run_id
 from tickwell.model.job import Job
 from tickwell.model.run import Outcome, RunState, Trigger, WaitingFor
@@ -114,7 +115,7 @@ def job_fields(shown: ShownJob, team: str) -> dict[str, Any]:
         "team": team,
         "state": _state_of(shown),
         "next_run_at": next_run_of(shown),
-        "schedule_description": job.schedule and _in_words(job.parsed()),
+        "schedule_description": _schedule_in_words(job),
         **_definition(job),
         "last_run": shown.last_run and run_view(shown.last_run),
         "version": job.version,
@@ -204,6 +205,13 @@ def same_json(old: Any, new: Any) -> bool:
     if isinstance(old, dict | list):
         return json.dumps(old, sort_keys=True) == json.dumps(new, sort_keys=True)
     return type(old) is type(new)
+
+
+def _schedule_in_words(job: Job) -> str | None:
+    try:
+        return job.schedule and _in_words(job.parsed())
+    except Invalid:  # its zone is gone, say; its owner must still see it, to mend it
+        return None
 
 
 @lru_cache(maxsize=4096)
