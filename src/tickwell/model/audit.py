@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import islice
+from itertools import chain
 from typing import NamedTuple
 
 from tickwell.model.errors import Invalid
@@ -43,15 +43,13 @@ class Audit:
 def expected_ticks(
     revisions: Iterable[Revision], since: datetime, until: datetime
 ) -> list[datetime]:
-    ticks = {
-        tick
-        for revision in revisions
-        for tick in islice(_ticks_of(revision, since, until), MAX_TICKS + 1)
-    }
-    if len(ticks) > MAX_TICKS:
-        raise Invalid(
-            f"this period has more than {MAX_TICKS:,} ticks; audit a shorter one", field="since"
-        )
+    ticks = set()
+    for tick in chain.from_iterable(_ticks_of(each, since, until) for each in revisions):
+        ticks.add(tick)
+        if len(ticks) > MAX_TICKS:
+            raise Invalid(
+                f"this period has more than {MAX_TICKS:,} ticks; audit a shorter one", field="since"
+            )
     return sorted(ticks)
 
 
