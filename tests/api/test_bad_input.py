@@ -73,6 +73,14 @@ async def test_bad_paths_and_queries_are_refused_with_their_cause(admin):
     assert (await admin.put("/v1/jobs")).headers["allow"] == "GET, POST"
 
 
+async def test_a_query_is_refused_where_it_would_have_no_effect(admin):
+    for path, fields in [("/v1/jobs:apply", {"jobs": [job(name="a")]}), ("/v1/jobs", job())]:
+        answer = await admin.post(f"{path}?dry_run=true", json=fields)
+        assert "takes no query: put it in the JSON body" in refused(answer, 422)
+    assert "leave it out" in refused(await admin.get("/v1/status?team=other"), 422)
+    assert ok(await admin.get("/v1/jobs"))["jobs"] == []
+
+
 async def test_json_is_taken_whatever_its_content_type(admin):
     for headers in ({}, {"Content-Type": "application/x-www-form-urlencoded"}):
         ok(await admin.post("/v1/jobs", content=body(), headers=headers), 201)

@@ -34,6 +34,8 @@ class _DirectCreate(APIRoute):
         usual = super().get_route_handler()
 
         async def handle(request: Request) -> Response:
+            if request.scope["query_string"]:
+                return await usual(request)
             try:
                 spec = JobSpec.model_validate(from_json(await request.body()))
                 key = _KEY.validate_python(request.headers.get("Idempotency-Key"))

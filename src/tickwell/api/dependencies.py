@@ -5,11 +5,12 @@ is looked at.
 """
 
 import re
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 from fastapi import Depends, Header, Request
 
-from tickwell.model.errors import Stale
+from tickwell.model.errors import Invalid, Stale
 from tickwell.model.spec import IdempotencyKey
 from tickwell.service.caller import Caller
 from tickwell.service.context import Context
@@ -27,22 +28,21 @@ async def _caller(request: Request) -> Caller:
     return caller
 
 
-async def _reader(request: Request) -> Caller:
-    caller = await _caller(request)
-    caller.require_reader()
-    return caller
+def _caller_who(meets: Callable[[Caller], None]) -> Any:
+    async def admit(request: Request) -> Caller:
+        caller = await _caller(request)
+        meets(caller)
+        _refuse_stray_query(request)
+        return caller
+
+    return Depends(admit)
 
 
-async def _editor(request: Request) -> Caller:
-    caller = await _caller(request)
-    caller.require_editor()
-    return caller
-
-
-async def _admin(request: Request) -> Caller:
-    caller = await _caller(request)
-    caller.require_admin()
-    return caller
+def _refuse_stray_query(request: Request) -> None:
+    """FastAPI would ignore it, and `:apply?dry_run=true` would change the jobs."""
+    if request.query_params and not request.scope["route"].dependant.query_params:
+        mend = "put it in the JSON body" if request.scope["route"].body_field else "leave it out"
+        raise Invalid(f"this route takes no query: {mend}", field="query")
 
 
 async def _version(
@@ -59,9 +59,9 @@ async def _version(
 
 AppContext = Annotated[Context, Depends(_context)]
 AnyCaller = Annotated[Caller, Depends(_caller)]
-Reader = Annotated[Caller, Depends(_reader)]
-Editor = Annotated[Caller, Depends(_editor)]
-Admin = Annotated[Caller, Depends(_admin)]
+Reader = Annotated[Caller, _caller_who(Caller.require_reader)]
+Editor = Annotated[Caller, _caller_who(Caller.require_editor)]
+Admin = Annotated[Caller, _caller_who(Caller.require_admin)]
 IfMatch = Annotated[int | None, Depends(_version)]
 KeyHeader = Annotated[
     IdempotencyKey | None,
