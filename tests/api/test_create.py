@@ -137,3 +137,12 @@ async def test_a_schedule_can_be_previewed_as_its_job_will_have_it(admin, clock)
     assert len(preview["next"]) == 3
     assert preview["next"][0] == made["next_run_at"]
     assert preview["description"] == made["schedule_description"]
+
+
+async def test_a_preview_reads_its_start_in_the_zone_and_warns_of_a_clock_change(admin):
+    wanted = {"schedule": "30 2 * * *", "tz": "Europe/Berlin", "after": "2030-03-30 02:30"}
+
+    preview = ok(await admin.post("/v1/schedules:preview", json=wanted))
+
+    assert preview["next"][:2] == ["2030-03-31T01:00:00Z", "2030-04-01T00:30:00Z"]
+    assert "02:30 does not exist that day" in preview["warnings"][0]

@@ -2,9 +2,8 @@ import asyncio
 from datetime import datetime, timedelta
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.api import ok, open_api, refused
+from tests.support.api import ok, open_api, refused, scrape
 from tests.support.ports import free_port
 from tests.support.waiting import eventually
 from tests.support.world import World
@@ -29,16 +28,6 @@ async def api(world, settings):
     async with open_api(settings) as opened:
         opened.search = await opened.team("search", max_concurrent=10, allowed_pools=["gpu"])
         yield opened
-
-
-async def scrape(client):
-    reply = await client.get("/metrics")
-    assert reply.status_code == 200, reply.text
-    return {
-        (sample.name.removeprefix("tickwell_"), *sorted(sample.labels.values())): sample.value
-        for family in text_string_to_metric_families(reply.text)
-        for sample in family.samples
-    }
 
 
 async def trends(api, client, hours=1):
@@ -249,10 +238,10 @@ async def test_figures_add_up_across_shards_and_one_that_is_away_is_named(api, w
 async def test_only_the_admin_tries_a_teams_alert_urls(api, receiver):
     urls = [receiver.url(path).replace("http", "json") for path in ("/", "/fail")]
     ok(await api.admin.patch("/v1/teams/search", json={"alert_urls": urls}))
-    refused(await api.search.post("/v1/teams/search:test-alert"), 403)
-    refused(await api.admin.post("/v1/teams/nobody:test-alert"), 404)
-    refused(await api.admin.post("/v1/teams/a%00b:test-alert"), 404)
-    assert ok(await api.admin.post("/v1/teams/search:test-alert"))["results"] == [
+    refused(await api.search.post("/v1/teams/search:testAlert"), 403)
+    refused(await api.admin.post("/v1/teams/nobody:testAlert"), 404)
+    refused(await api.admin.post("/v1/teams/a%00b:testAlert"), 404)
+    assert ok(await api.admin.post("/v1/teams/search:testAlert"))["results"] == [
         {"url": "json://****", "error": None},
         {"url": "json://****", "error": "the endpoint answered with status 500"},
     ]

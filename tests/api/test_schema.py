@@ -21,8 +21,8 @@ CHECKS = [
     checks.response_schema_conformance,
 ]
 
-# It connects to the URL in its body, and no test may reach out to a made-up host.
-NEVER_SENT = {("post", "/v1/shards")}
+# They connect to the URL in their body, and no test may reach out to a made-up host.
+NEVER_SENT = {("post", "/v1/shards"), ("patch", "/v1/shards/{name}")}
 
 
 def fuzz(operation, mode, admin, known):
@@ -58,7 +58,7 @@ async def test_no_request_gets_a_server_error_or_an_answer_that_is_not_described
         known = {"name": "default", "job_id": job_id, "run_id": run["run_id"]}
 
         # Alerts are tried first, while the team has no URLs: none may go to a made-up host.
-        operations.sort(key=lambda each: (each.method == "delete", "test-alert" not in each.path))
+        operations.sort(key=lambda each: (each.method == "delete", ":testAlert" not in each.path))
         for operation in operations:
             takes_input = operation.body or operation.query
             for mode in list(schemathesis.GenerationMode)[: 2 if takes_input else 1]:
@@ -82,3 +82,11 @@ async def test_the_documents_examples_are_accepted(admin):
                 assert answer.is_success, f"{method} {path}: {answer.text}"
                 tried += 1
     assert tried >= 9
+
+
+async def test_each_operation_has_a_short_id_of_its_own(admin):
+    paths = ok(await admin.get("/openapi.json"))["paths"]
+    ids = [operation["operationId"] for each in paths.values() for operation in each.values()]
+
+    assert len(ids) == len(set(ids))
+    assert paths["/v1/jobs/{job_id}:pause"]["post"]["operationId"] == "pause_job"

@@ -34,7 +34,7 @@ async def get_forecast(context: AppContext, caller: Reader, team_only: _TeamOnly
     return await forecast.read_forecast(context, caller, team_only=team_only)
 
 
-@router.post("/v1/teams/{name}:test-alert")
+@router.post("/v1/teams/{name}:testAlert")
 async def test_alert(context: AppContext, caller: Admin, name: str) -> alerts.AlertTrials:
     """Send a test to each of the team's alert URLs, and say how each fared."""
     return await alerts.try_alert_urls(context, caller, name)

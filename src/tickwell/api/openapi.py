@@ -41,6 +41,8 @@ def describe(app: FastAPI) -> dict[str, Any]:
 
     for path, operations in document["paths"].items():
         for method, operation in operations.items():
+            # Generated clients name their calls by it. FastAPI's own has the whole path in it.
+            operation["operationId"] = operation["summary"].lower().replace(" ", "_")
             if needs_token(path):
                 _add_gate(method, operation)
     document["paths"]["/readyz"]["get"]["responses"] |= _problems({503: "Not ready"})

@@ -52,7 +52,7 @@ class Teams:
 
     def test_alert(self, team: str) -> Sequence[AlertTrial]:
         """Send a test to each of the team's alert URLs."""
-        answer = self._session.call("POST", f"{_path(team)}:test-alert", timeout=_ALERT_TIMEOUT_S)
+        answer = self._session.call("POST", f"{_path(team)}:testAlert", timeout=_ALERT_TIMEOUT_S)
         return [AlertTrial.read(trial) for trial in answer["results"]]
 
 
