@@ -98,9 +98,14 @@ def find_problems(
     for (pool, kind), runs in sorted(unserved.items()):
         problems.append(
             f"No live worker in the pool {pool} runs {kind} jobs; {runs:,} waiting. "
-            f"Start one with `{worker_command(pool, kind)}`."
+            + worker_advice(pool, kind)
         )
     return problems
+
+
+def worker_advice(pool: str, kind: str) -> str:
+    where = ", where it can reach Docker or Kubernetes" if kind == "container" else ""
+    return f"Start one with `{worker_command(pool, kind)}`{where}."
 
 
 def worker_command(pool: str, kind: str) -> str:
