@@ -7,7 +7,6 @@ import pytest
 from tests.support.api import create, job, ok, refused, walk
 from tests.support.ports import free_port
 from tickwell.model.ids import bucket_for, parse_job_id
-from tickwell.store import gather, span
 
 NAMES = [f"job {n:02}" for n in range(20)]
 
@@ -71,8 +70,7 @@ async def test_history_that_lies_on_two_shards_is_listed_once(api, admin, second
 async def test_a_bucket_that_nobody_owns_is_an_outage_and_not_an_absence(
     admin, second, monkeypatch
 ):
-    monkeypatch.setattr(gather, "_PATIENCE_S", 0.1)
-    monkeypatch.setattr(span, "_PATIENCE_S", 0.1)
+    monkeypatch.setattr("tickwell.store.cluster.MOVE_PATIENCE_S", 0.1)
     made = await create(admin, name=next(n for n in NAMES if bucket_for("default", n) % 2))
     await sql(second, "DELETE FROM tickwell.jobs")
     bucket = parse_job_id(made["job_id"]) % 1024
@@ -81,6 +79,20 @@ async def test_a_bucket_that_nobody_owns_is_an_outage_and_not_an_absence(
     assert "moving" in refused(await admin.get("/v1/jobs"), 503)
     assert "moving" in refused(await admin.post(f"/v1/jobs/{made['job_id']}:pause"), 503)
     assert "moving" in refused(await admin.post("/v1/jobs", json=job(name=made["name"])), 503)
+    assert "moving" in refused(await admin.post("/v1/runs:retry", json={}), 503)
+
+
+async def test_a_bulk_retry_reaches_every_shard(admin, second, api):
+    made = ok(await post_batch(admin, [job(name=name) for name in NAMES]), 201)["jobs"]
+    for each in made:
+        await sql(
+            api.context.cluster.shard_of(bucket_for("default", each["name"])),
+            "INSERT INTO tickwell.runs (job_id, due_at, team_id, state, trigger, finished_at) "
+            "VALUES ($1, now(), 1, 'dead', 'manual', now())",
+            parse_job_id(each["job_id"]),
+        )
+
+    assert ok(await admin.post("/v1/runs:retry", json={})) == {"retried": len(NAMES)}
 
 
 async def test_a_name_clash_on_one_shard_leaves_nothing_on_the_other(admin, second):

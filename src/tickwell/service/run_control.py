@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from pydantic import BaseModel, Field
 
 from tickwell.model.errors import Conflict, NotFound
-from tickwell.model.ids import RunKey, bucket_of, format_run_id, parse_job_id, parse_run_id
+from tickwell.model.ids import BUCKETS, RunKey, bucket_of, format_run_id, parse_job_id, parse_run_id
 from tickwell.model.values import Text
 from tickwell.service.caller import Caller
 from tickwell.service.context import Context
@@ -14,6 +14,7 @@ from tickwell.service.creation import key_reused
 from tickwell.service.paging import Period
 from tickwell.service.views import RunDetail, run_detail
 from tickwell.store import events, idempotency, run_control, run_lists
+from tickwell.store.buckets import require_buckets
 from tickwell.store.database import Connection, read_clock
 from tickwell.store.idempotency import Reservation
 from tickwell.store.jobs import read_job
@@ -69,20 +70,28 @@ async def retry_dead_runs(context: Context, caller: Caller, wanted: DeadRuns) ->
     """Goes a batch at a time. Cut short by a fault, it is safe to repeat."""
     caller.require_editor()
     cluster, team_id = context.cluster, caller.team.team_id
-    job, shards = None, list(cluster.shards.values())
+    job, buckets = None, list(range(BUCKETS))
     if wanted.job_id is not None:
         number = parse_job_id(wanted.job_id)
         job = await cluster.on_bucket(bucket_of(number), read_job, team_id, number)
         if job.deleted_at:
             raise Conflict("the job has been deleted, so its runs cannot be retried")
-        shards = [cluster.shard_of(bucket_of(number))]
-    which = (team_id, job and job.job_id, wanted.since, wanted.until)
+        buckets = [bucket_of(number)]
+    job_id, began = job.job_id if job else None, await cluster.home.run(read_clock)
+
+    async def batch(span: Span) -> int:
+        count = 0
+        for shard, held in span.by_shard(buckets, int):
+            await require_buckets(shard, held)  # on its way, a bucket would seem to have no runs
+            count += await run_control.retry_dead_runs(
+                shard, team_id, job_id, wanted.since, wanted.until, began
+            )
+        return count
+
     retried = 0
     try:
-        for shard in shards:
-            began = await shard.run(read_clock)
-            while count := await shard.transact(run_control.retry_dead_runs, *which, began):
-                retried += count
+        while count := await in_span(cluster, buckets, batch):
+            retried += count
     finally:
         if retried:
             event = (

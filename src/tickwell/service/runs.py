@@ -30,10 +30,7 @@ async def get_run(context: Context, caller: Caller, run_id: str) -> RunDetail:
 
 async def read_run(context: Context, caller: Caller, key: RunKey) -> tuple[RunRow, list[RunRow]]:
     return await context.cluster.on_bucket(
-        bucket_of(key.job_id),
-        run_lists.read_run_and_attempts,
-        *(caller.team.team_id, key),
-        write=True,  # for its one snapshot
+        bucket_of(key.job_id), run_lists.read_run_and_attempts, caller.team.team_id, key
     )
 
 

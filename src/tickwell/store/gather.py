@@ -1,12 +1,11 @@
 """Reading from all shards at once, with every bucket seen exactly once."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
-from tickwell.model.errors import Unavailable
 from tickwell.model.ids import BUCKETS
+from tickwell.store.buckets import BucketMoved
 from tickwell.store.cluster import Cluster
 from tickwell.store.database import Connection
 
@@ -15,8 +14,6 @@ T = TypeVar("T")
 Buckets = list[int] | None
 """The buckets whose rows a shard is to answer with. None when it owns them all."""
 
-_PATIENCE_S = 3
-
 
 async def gather(cluster: Cluster, work: Callable[..., Awaitable[T]], *args: Any) -> list[T]:
     """Run `work(connection, buckets, *args)` on every shard, in one snapshot on each.
@@ -24,18 +21,17 @@ async def gather(cluster: Cluster, work: Callable[..., Awaitable[T]], *args: Any
     While a bucket moves, its history lies on two shards and its live rows may be on none. So each
     shard answers for what it owns, and the answers count only if they cover every bucket once.
     """
-    deadline = time.monotonic() + _PATIENCE_S
-    while True:
+
+    async def attempt() -> list[T]:
         answers = await asyncio.gather(
             *(shard.transact(_ask, work, args) for shard in cluster.shards.values())
         )
         covered = [bucket for owned, _ in answers for bucket in owned]
-        if len(covered) == len(set(covered)) == BUCKETS:
-            return [answer for _, answer in answers]
-        if time.monotonic() > deadline:
-            raise Unavailable("jobs are moving between shards; try again shortly")
-        await asyncio.sleep(0.05)
-        await cluster.refresh()
+        if not len(covered) == len(set(covered)) == BUCKETS:
+            raise BucketMoved
+        return [answer for _, answer in answers]
+
+    return await cluster.following_moves(attempt)
 
 
 def within(buckets: str) -> str:

@@ -10,7 +10,7 @@ from tickwell.model.errors import NotFound
 from tickwell.model.ids import RunKey, format_run_id
 from tickwell.model.job import MAX_RUN_AT_AGE, Job
 from tickwell.model.run import RunState
-from tickwell.store.database import Connection
+from tickwell.store.database import Connection, transaction
 from tickwell.store.gather import Buckets, within
 from tickwell.store.jobs import read_job
 from tickwell.store.queue import BEHIND
@@ -182,6 +182,7 @@ async def read_attempts(connection: Connection, key: RunKey) -> list[asyncpg.Rec
 async def read_run_and_attempts(
     connection: Connection, team_id: int, key: RunKey
 ) -> tuple[RunRow, list[asyncpg.Record]]:
-    """In one snapshot, so that the two agree. Must come first in a transaction."""
-    await connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-    return await read_run(connection, team_id, key), await read_attempts(connection, key)
+    """In one snapshot, so that the two agree."""
+    async with transaction(connection):
+        await connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+        return await read_run(connection, team_id, key), await read_attempts(connection, key)
