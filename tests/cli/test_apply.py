@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.waiting import wait_until
+from tickwell.cli import plan
 from tickwell.client import Client
 
 SAMPLES = Path(__file__).parents[1] / "importers" / "samples"
@@ -118,16 +119,32 @@ def test_a_job_that_only_the_server_refuses_stops_the_earlier_requests_too(tickw
     assert names(client) == []
 
 
-def test_an_apply_that_is_stopped_midway_says_so_and_can_resume(apply, client, installation, team):
-    jobs = [job(f"job-{n}") for n in range(1002)]
+def test_requests_that_together_pass_the_quota_change_nothing(
+    apply, client, installation, team, monkeypatch
+):
+    monkeypatch.setattr(plan, "_MOST_JOBS", 2)
     with installation.client() as admin:
-        admin.teams.edit(team, max_jobs=1001)
+        admin.teams.edit(team, max_jobs=3)
+
+    assert "max_jobs of 3" in apply([job(name) for name in "abcd"], status=1).err
+    assert names(client) == []
+    assert "3 created" in apply([job(name) for name in "abc"]).out
+
+
+def test_an_apply_that_is_stopped_midway_says_so_and_can_resume(
+    apply, client, installation, team, monkeypatch
+):
+    monkeypatch.setattr(plan, "_MOST_JOBS", 2)
+    monkeypatch.setattr(plan, "_check_room", lambda *_: None)  # as if others had used it up since
+    jobs = [job(name) for name in "abcd"]
+    with installation.client() as admin:
+        admin.teams.edit(team, max_jobs=3)
         stopped = apply(jobs, status=1)
-        admin.teams.edit(team, max_jobs=1002)
+        admin.teams.edit(team, max_jobs=4)
 
     assert "max_jobs" in stopped.err
-    assert "1,000 of 1,002 changes made" in stopped.err
-    wait_until(lambda: "2 created, 1,000 unchanged" in apply(jobs, status=None).out)
+    assert "2 of 4 changes made" in stopped.err
+    wait_until(lambda: "2 created, 2 unchanged" in apply(jobs, status=None).out)
 
 
 @pytest.mark.parametrize("options", ["", "--json"])

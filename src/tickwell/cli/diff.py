@@ -24,7 +24,7 @@ def print_plan(plan: Sequence[Step], *, dry_run: bool) -> None:
     detailed = dry_run or len(changed) <= _MOST_DETAILED
     for step in changed:
         mark, colour = _MARKS[step.action]
-        say(f"{mark} {step.outcome['name']}", fg=colour, bold=True)
+        say(f"{mark} {step.outcome.name}", fg=colour, bold=True)
         if detailed and (lines := [*_fields(step), *_runs(step)]):
             say("\n".join(f"    {line}" for line in lines))
     counts = Counter(step.action for step in plan)
@@ -46,7 +46,7 @@ def _fields(step: Step) -> Iterator[str]:
             if field != "name":
                 yield f"{field}: {_show(value)}"
     else:
-        for field, (old, new) in step.outcome["changes"].items():
+        for field, (old, new) in step.outcome.changes.items():
             yield from _change(field, old, new)
 
 
@@ -71,9 +71,9 @@ def _show(value: Any) -> str:
 def _runs(step: Step) -> Iterator[str]:
     """The next runs before and after, where they differ."""
     now = step.job.spec.model_dump(mode="json", include=set(_TIMING)) if step.job else {}
-    was = now | {field: old for field, (old, _) in step.outcome["changes"].items()}
-    before = _next_runs(step.outcome["previous_next_run_at"], *map(was.get, _TIMING))
-    after = _next_runs(step.outcome["next_run_at"], *map(now.get, _TIMING))
+    was = now | {field: old for field, (old, _) in step.outcome.changes.items()}
+    before = _next_runs(step.outcome.previous_next_run_at, *map(was.get, _TIMING))
+    after = _next_runs(step.outcome.next_run_at, *map(now.get, _TIMING))
     if step.action == "created":
         yield f"next runs: {after}"
     elif before != after:
@@ -82,14 +82,14 @@ def _runs(step: Step) -> Iterator[str]:
 
 
 @cache
-def _next_runs(first: str | None, text: str | None, tz: str, end_at: str | None) -> str:
+def _next_runs(first: datetime | None, text: str | None, tz: str, end_at: str | None) -> str:
     if first is None:
         return "none"
-    ticks = [datetime.fromisoformat(first)]
+    ticks = [first]
     # Where H falls depends on the team's name, which a token does not tell us.
     if not text or has_hashes(text):
-        return moment(ticks[0])
-    schedule = parse_schedule(text, tz, anchor=ticks[0])
+        return moment(first)
+    schedule = parse_schedule(text, tz, anchor=first)
     end = end_at and datetime.fromisoformat(end_at)
     while len(ticks) < _RUNS_SHOWN and (tick := schedule.next_after(ticks[-1])):
         if end and tick > end:

@@ -6,16 +6,15 @@ import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from rich.console import Console
 from rich.progress import track
 
-from tickwell.client import Client
+from tickwell.client import AppliedJob, Client
 from tickwell.client.errors import ApiError, NotFound
 from tickwell.importers.job_file import FiledJob
-from tickwell.model.errors import TickwellError
-from tickwell.model.times import format_instant
+from tickwell.model.errors import OverLimit, TickwellError
 
 _MOST_JOBS, _MOST_BYTES = 1000, 8 * 1024 * 1024
 _DELETES_AT_ONCE = 4
@@ -25,14 +24,13 @@ T = TypeVar("T")
 
 
 class Step(NamedTuple):
-    outcome: dict[str, Any]
-    """As the API gives it: `name`, `action`, `changes`, and the next run before and after."""
+    outcome: AppliedJob
     job: FiledJob | None
     """None for a job to prune."""
 
     @property
     def action(self) -> str:
-        return str(self.outcome["action"])
+        return self.outcome.action
 
 
 def make_plan(
@@ -40,12 +38,15 @@ def make_plan(
 ) -> list[Step]:
     """What would change. A job that the server refuses is noted in its file, and left out."""
     plan = []
-    for chunk in _with_progress(list(_chunks(jobs)), "Checking"):
+    chunks = list(_chunks(jobs))
+    for chunk in _with_progress(chunks, "Checking"):
         try:
             plan += _send(client, chunk, set_name, dry_run=True)
         except ApiError as refusal:
             if not _note_by_line(refusal, chunk):
                 raise
+    if len(chunks) > 1:
+        _check_room(client, plan)
     if prune:
         plan += _strays(client, set_name, keep={job.name for job in jobs})
     return plan
@@ -58,8 +59,9 @@ def carry_out(client: Client, plan: Sequence[Step], set_name: str | None) -> lis
     done: list[Step] = []
 
     def delete(step: Step) -> Step:
+        assert step.outcome.job_id, "a stray exists"
         with suppress(NotFound):
-            client.jobs.delete(step.outcome["job_id"])
+            client.jobs.delete(step.outcome.job_id)
         return step
 
     try:
@@ -74,15 +76,29 @@ def carry_out(client: Client, plan: Sequence[Step], set_name: str | None) -> lis
             f"{error}\nStopped with at least {len(done):,} of {len(changed) + len(strays):,} "
             "changes made. It is safe to apply again."
         ) from error
-    by_name = {step.outcome["name"]: step for step in done}
-    return [by_name.get(step.outcome["name"], step) for step in plan]
+    by_name = {step.outcome.name: step for step in done}
+    return [by_name.get(step.outcome.name, step) for step in plan]
 
 
 def _send(
     client: Client, chunk: Sequence[FiledJob], set_name: str | None, *, dry_run: bool
 ) -> list[Step]:
-    answer = client.apply([job.definition for job in chunk], set_name=set_name, dry_run=dry_run)
-    return [Step(outcome, job) for outcome, job in zip(answer["jobs"], chunk, strict=True)]
+    definitions = [job.definition for job in chunk]
+    outcomes = client.jobs.apply(definitions, set_name=set_name, dry_run=dry_run)
+    return [Step(outcome, job) for outcome, job in zip(outcomes, chunk, strict=True)]
+
+
+def _check_room(client: Client, plan: Sequence[Step]) -> None:
+    """The server holds each request against the team's quota, but never sees their sum."""
+    if not (new := sum(step.action == "created" for step in plan)):
+        return
+    team = client.whoami().team
+    for use in client.status().teams:
+        if use.name == team and use.jobs + new > use.max_jobs:
+            raise OverLimit(
+                f"{new:,} new jobs beside the team's {use.jobs:,} would pass its max_jobs of "
+                f"{use.max_jobs:,}, so nothing was changed"
+            )
 
 
 def _note_by_line(refusal: ApiError, chunk: Sequence[FiledJob]) -> bool:
@@ -97,15 +113,15 @@ def _note_by_line(refusal: ApiError, chunk: Sequence[FiledJob]) -> bool:
 def _strays(client: Client, set_name: str | None, keep: set[str]) -> Iterator[Step]:
     for job in client.jobs.list(set_name=set_name):
         # The set is compared here too: a server that ignored the filter must not cost every job.
-        if job.set == set_name and job.name not in keep:
-            outcome: dict[str, Any] = {
-                "name": job.name,
-                "job_id": job.job_id,
-                "action": "deleted",
-                "changes": {},
-                "previous_next_run_at": job.next_run_at and format_instant(job.next_run_at),
-                "next_run_at": None,
-            }
+        if job.set == set_name and job.name and job.name not in keep:
+            outcome = AppliedJob(
+                name=job.name,
+                job_id=job.job_id,
+                action="deleted",
+                changes={},
+                next_run_at=None,
+                previous_next_run_at=job.next_run_at,
+            )
             yield Step(outcome, None)
 
 

@@ -19,8 +19,7 @@ from tickwell.cli.output import (
 )
 
 if TYPE_CHECKING:
-    from tickwell.model.forecast.report import Forecast
-    from tickwell.model.status import Status
+    from tickwell.client import Forecast, Status
 
 app = typer.Typer()
 
@@ -31,27 +30,15 @@ _BAR_WIDTH = 40
 @app.command()
 def status(team: TeamOption = None, as_json: JsonOption = False) -> None:
     """Show who is alive, the backlog, each team's use of its cap, and what is failing."""
-    from tickwell.model.status import Status
-
     with connect(team) as client:
-        answer = client.status()
-    if as_json:
-        print_json(answer)
-    else:
-        _print_status(Status.model_validate(answer))
+        (print_json if as_json else _print_status)(client.status())
 
 
 @app.command()
 def forecast(team: TeamOption = None, as_json: JsonOption = False) -> None:
     """Show the runs due in the next 24 hours, their peaks, and how to flatten those."""
-    from tickwell.model.forecast.report import Forecast
-
     with connect(team) as client:
-        answer = client.forecast()
-    if as_json:
-        print_json(answer)
-    else:
-        _print_forecast(Forecast.model_validate(answer))
+        (print_json if as_json else _print_forecast)(client.forecast())
 
 
 def _print_status(status: "Status") -> None:
