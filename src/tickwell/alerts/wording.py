@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 
 from tickwell.model.ids import format_job_id, format_run_id
-from tickwell.model.status import worker_command
+from tickwell.model.status import worker_advice
 from tickwell.model.trouble import Alert, Notice, Trouble
 
 LOG_LINES = 15
@@ -89,7 +89,7 @@ def _about_pool(trouble: Trouble, notice: Notice, console: str) -> str:
     return (
         f"Since {_time(trouble.first_at)}, no live worker in the pool {pool} runs {kind} jobs. "
         f"Among those waiting: {_name(trouble)}.\n"
-        f"Start one with: {worker_command(pool, kind)}\n"
+        f"{worker_advice(pool, kind)}\n"
         f"{console}/runs/{format_run_id(trouble.job_id, trouble.due_at)}"
     )
 
