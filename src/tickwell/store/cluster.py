@@ -53,15 +53,13 @@ class Cluster:
         """Run `work(connection, *args)` on every shard at once. Fails if any one is away."""
         return await asyncio.gather(*(shard.run(work, *args) for shard in self.shards.values()))
 
-    async def on_bucket(
-        self, bucket: int, work: Callable[..., Awaitable[T]], *args: Any, write: bool = False
-    ) -> T:
+    async def on_bucket(self, bucket: int, work: Callable[..., Awaitable[T]], *args: Any) -> T:
         """Run `work(connection, *args)` where the bucket is, following it if it is moving."""
 
         async def attempt() -> T:
             shard = self.shard_of(bucket)
             try:
-                answer = await (shard.transact if write else shard.run)(work, *args)
+                answer = await shard.run(work, *args)
             except NotFound:
                 await shard.run(require_buckets, [bucket])
                 raise
