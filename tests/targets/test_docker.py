@@ -310,6 +310,13 @@ async def test_the_runner_is_available_just_while_there_is_an_engine(tmp_path):
             await eventually(lambda: not runner.available())
 
 
+async def test_without_a_url_of_its_own_a_worker_uses_docker_host(engine, tmp_path, monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", engine.url)
+    async with Runners(tmp_path, docker_url=None) as runners:
+        await eventually(runners.by_kind["container"].available)
+        assert (await runners.run(container(pull="never"))).log == b"default\n"
+
+
 async def test_a_malformed_engine_url_stops_the_worker(tmp_path):
     with pytest.raises(Misconfigured, match="TICKWELL_DOCKER_URL"):
         await Runners(tmp_path, docker_url=f"{tmp_path}/docker.sock").__aenter__()
