@@ -180,7 +180,8 @@ async def test_the_overview_draws_from_counts_and_not_from_history(world, admin)
 
 async def test_the_forecast_shows_the_delay_of_a_cap_and_how_to_avoid_it(api, admin):
     team = await api.team("crowd", max_concurrent=2)
-    ok(await team.post("/v1/jobs:batchCreate", json={"jobs": [job()] * 200}), 201)
+    herd = [job(schedule="0 * * * *")] * 200
+    ok(await team.post("/v1/jobs:batchCreate", json={"jobs": herd}), 201)
     text = (await admin.get("/forecast")).text
     assert "In crowd" in text and "200 jobs in crowd" in text and "H * * * *" in text
 

@@ -66,8 +66,8 @@ def refused(response, status):
 
 
 def job(**fields):
-    """The body of a create: an hourly callback, unless told otherwise."""
-    timing = {} if "run_at" in fields else {"schedule": "0 * * * *"}
+    """The body of a create: a callback that is first due in an hour, unless told otherwise."""
+    timing = {} if "run_at" in fields else {"schedule": "@every 1h"}
     return {"target": "http://127.0.0.1:9/hook"} | timing | fields
 
 

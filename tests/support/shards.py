@@ -22,9 +22,6 @@ class Shards:
         """The store of one shard. Only home's can make jobs."""
         return World(self.cluster, shard=self.cluster.shards[name])
 
-    def world_of(self, job):
-        return self.world(self.cluster.shard_of(job.job_id % 1024).name)
-
     async def add(self, name, url=None):
         event = Event(1, "admin", None, "shard.added", name, None, {})
         await shards.add_shard(self.cluster, name, url or self._empty_database(), event)
