@@ -1,4 +1,4 @@
-"""The README's commands, as they are written there, and the manual's links."""
+"""The README's commands, as they are written there, and what the manual points at."""
 
 import re
 import signal
@@ -14,22 +14,28 @@ from tests.support.waiting import wait_until
 from tickwell.client import Client
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+README = ROOT / "README.md"
+PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
+BIN = Path(sys.executable).parent
+
+
+def recipe_of(command, *variables):
+    """What a make command runs once everything is installed, here in the tests' environment."""
+    installed = ["--old-file=install", "--old-file=develop", f"BIN={BIN}"]
+    arguments = ["--dry-run", "--no-print-directory", *command.split()[1:], *installed, *variables]
+    return subprocess.check_output([require("make"), *arguments], cwd=ROOT, text=True)
 
 
 def test_the_first_commands_lead_to_successful_runs(tmp_path):
     require("curl")
-    start, *blocks = re.findall(r"```sh\n(.*?)```", PAGES[0].read_text(), re.DOTALL)
-    assert start == "make run\n"
+    start, *blocks = re.findall(r"```\w*\n(.*?)```", README.read_text(), re.DOTALL)
     port = free_port()
     script = "".join(blocks).replace("8420", str(port)).replace("8000", str(free_port()))
-    script = script.replace(
-        "source .venv/bin/activate", f"PATH={Path(sys.executable).parent}:$PATH"
-    )
+    script = script.replace("source .venv/bin/activate", f"PATH={BIN}:$PATH")
     (tmp_path / "examples").symlink_to(ROOT / "examples")
 
     with Processes(tmp_path, {"TICKWELL_DOCKER_URL": f"unix://{tmp_path}/none"}) as processes:
-        server = processes.start("serve", "--port", port)
+        server = processes.start("-c", recipe_of(start, f"ARGS=--port {port}"), program=["sh"])
         server.wait_for_output("is ready")
         shell = subprocess.Popen(
             ["bash", "-ec", f"trap 'kill $!' EXIT\n{script}\ntouch typed\nwait"],
@@ -51,6 +57,32 @@ def test_the_first_commands_lead_to_successful_runs(tmp_path):
             shell.send_signal(signal.SIGTERM)
             shell.wait()
             server.stop()
+
+
+def test_the_readme_has_no_other_command_that_goes_untried():
+    """The demo is run in tests/examples."""
+    prose = re.sub(r"```.*?```", "", README.read_text(), flags=re.DOTALL)
+    assert [code for code in re.findall(r"`(.+?)`", prose) if " " in code] == [
+        "python examples/demo.py",
+        "make test",
+    ]
+    assert not re.search(r"^ {4}", prose, re.MULTILINE)
+    assert recipe_of("make test").startswith(f"{BIN}/pytest")
+
+
+def test_the_readme_lists_every_page():
+    listed = set(re.findall(r"\(docs/([\w-]+\.md)\)", README.read_text().partition("## Manual")[2]))
+    assert listed == {page.name for page in PAGES[1:]}
+
+
+def test_the_map_of_the_code_is_whole_and_names_nothing_that_is_gone():
+    source = ROOT / "src" / "tickwell"
+    named = set(re.findall(r"`([\w/]+(?:\.py|/))`", (ROOT / "docs/contributing.md").read_text()))
+    assert [
+        name for name in named if not ((source / name).exists() or (ROOT / name).exists())
+    ] == []
+    parts = {f"{path.parent.name}/" for path in source.glob("*/__init__.py")}
+    assert parts | {path.name for path in source.glob("[a-z]*.py")} <= named
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
