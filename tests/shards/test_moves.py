@@ -272,8 +272,9 @@ async def test_a_backup_taken_in_a_move_is_restored_whole_and_the_move_starts_af
 
 async def test_migrate_covers_every_shard(shards, settings):
     east = await shards.add("east")
-    await east.sql("DROP TABLE tickwell.sessions")
-    await east.sql("DELETE FROM tickwell.migrations WHERE number = 5")
+    for table in ("tokens", "idempotency_keys", "events", "sessions"):
+        await east.sql(f"DROP TABLE tickwell.{table}")
+    await east.sql("DELETE FROM tickwell.migrations WHERE name LIKE '%access%'")
 
     await migrate(settings)
 

@@ -41,7 +41,9 @@ async def require_turn(home: Connection, turn: Turn) -> None:
 async def pass_fence(connection: Connection, turn: Turn) -> None:
     """Comes first in a transaction, and waits for any that an earlier turn has open."""
     if not await connection.fetchval(
-        "UPDATE tickwell.fences SET number = $2 WHERE duty = $1 AND number <= $2 RETURNING true",
+        """
+        UPDATE tickwell.turn_fences SET number = $2 WHERE duty = $1 AND number <= $2 RETURNING true
+        """,
         *turn,
     ):
         raise Superseded
@@ -50,7 +52,7 @@ async def pass_fence(connection: Connection, turn: Turn) -> None:
 async def raise_fence(connection: Connection, turn: Turn) -> None:
     """Shut out the turns before this one, whether or not it is still the latest."""
     await connection.execute(
-        "UPDATE tickwell.fences SET number = greatest(number, $2) WHERE duty = $1", *turn
+        "UPDATE tickwell.turn_fences SET number = greatest(number, $2) WHERE duty = $1", *turn
     )
 
 

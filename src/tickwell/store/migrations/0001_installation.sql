@@ -25,15 +25,18 @@ CREATE SEQUENCE tickwell.job_serials;
 SELECT setval('tickwell.job_serials', (extract(epoch FROM now()) * 1e6)::bigint);
 
 CREATE TABLE tickwell.shards (
-    name  text PRIMARY KEY,
-    url   bytea,  -- encrypted
+    name      text PRIMARY KEY,
+    url       bytea,  -- encrypted
+    draining  boolean NOT NULL DEFAULT false,
     CHECK ((name = 'home') = (url IS NULL))
 );
 INSERT INTO tickwell.shards (name) VALUES ('home');
 
 CREATE TABLE tickwell.bucket_map (
     bucket  smallint PRIMARY KEY CHECK (bucket BETWEEN 0 AND 1023),
-    shard   text NOT NULL REFERENCES tickwell.shards
+    shard   text NOT NULL REFERENCES tickwell.shards,
+    -- Where the last rebalance or drain wants the bucket.
+    goal    text REFERENCES tickwell.shards
 );
 INSERT INTO tickwell.bucket_map SELECT generate_series(0, 1023), 'home';
 

@@ -1,11 +1,6 @@
 -- Moving buckets between shards, and dividing caps among them. With one database all of this
 -- stands still. The tables up to cap_shares are filled in the home database only.
 
-ALTER TABLE tickwell.shards ADD COLUMN draining boolean NOT NULL DEFAULT false;
-
--- Where the last rebalance or drain wants the bucket.
-ALTER TABLE tickwell.bucket_map ADD COLUMN goal text REFERENCES tickwell.shards;
-
 -- The move under way. Its steps:
 --   copying    history goes to the target, while the source notes what changes
 --   switching  the live rows follow, a few buckets at a time
@@ -44,11 +39,11 @@ CREATE TABLE tickwell.cap_shares (
 ) WITH (fillfactor = 50);
 
 -- The latest turn that has written to this database. Earlier ones are refused.
-CREATE TABLE tickwell.fences (
+CREATE TABLE tickwell.turn_fences (
     duty    text PRIMARY KEY,
     number  bigint NOT NULL DEFAULT 0
 );
-INSERT INTO tickwell.fences (duty) VALUES ('moves'), ('caps');
+INSERT INTO tickwell.turn_fences (duty) VALUES ('moves'), ('caps');
 
 -- The live rows of buckets that have left this shard, kept until their new one is on the map.
 CREATE TABLE tickwell.parcels (
