@@ -101,7 +101,10 @@ async def test_a_page_reads_few_rows_however_many_there_are(world):
     await world.sql(
         """
         WITH ended AS (DELETE FROM tickwell.queue)
-        UPDATE tickwell.runs SET state = 'succeeded', finished_at = due_at
+        UPDATE tickwell.runs
+        SET state = 'succeeded', finished_at = due_at,
+            -- Fifty to a second, since a page reads all the runs of its last one.
+            due_at = due_at - job_id / 1024 % 60 * interval '1 s'
         """
     )
     await world.db.run(finish_jobs)

@@ -103,6 +103,8 @@ _IN_PAGE = """
     AND ($4::bigint IS NULL OR due_at <= $5 AND (due_at, job_id) < ($5, $4))
 """
 _NEWEST = "ORDER BY due_at DESC, job_id DESC LIMIT $6"
+# The index knows no order within a second, so the page's last second is read whole.
+_NEWEST_SECONDS = "ORDER BY due_at DESC FETCH FIRST ($6) ROWS WITH TIES"
 _NOT_RUNNING = """
     (SELECT true FROM tickwell.queue
      WHERE job_id = run.job_id AND due_at = run.due_at AND lease_until IS NOT NULL) IS NULL
@@ -125,6 +127,10 @@ async def _page(
     connection: Connection, query: RunQuery, where: str, seventh: Any, one_job: bool = False
 ) -> list[RunRow]:
     runs = f"SELECT * FROM tickwell.runs AS run WHERE {where}"
+
+    def newest(condition: str) -> str:
+        return f"SELECT * FROM ({runs} AND {condition} {_NEWEST_SECONDS}) AS run {_NEWEST}"
+
     if query.state == "running":
         # They are few, and may be older than a million queued ones.
         history = f"""
@@ -138,15 +144,15 @@ async def _page(
             ) AS run
         """
     elif query.state == "queued":
-        history = f"{runs} AND state = 'open' AND {_NOT_RUNNING} {_NEWEST}"
+        history = newest(f"state = 'open' AND {_NOT_RUNNING}")
     elif query.state in _STORED_STATES:
-        history = f"{runs} AND state = '{query.state}' {_NEWEST}"
+        history = newest(f"state = '{query.state}'")
     elif one_job:
         history = f"{runs} {_NEWEST}"
     else:
         history = f"""
             SELECT run.* FROM unnest(ARRAY{_STORED_STATES}) AS wanted
-            CROSS JOIN LATERAL ({runs} AND state = wanted {_NEWEST}) AS run
+            CROSS JOIN LATERAL ({newest("state = wanted")}) AS run
             {_NEWEST}
         """
     return await connection.fetch(

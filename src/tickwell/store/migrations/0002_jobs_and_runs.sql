@@ -1,4 +1,5 @@
 -- What a shard holds for its buckets. No foreign keys: they would lock parents on the hot path.
+-- Policies and kinds of target are unchecked text, so that a new one needs no migration.
 
 -- A new job locks its bucket's row here. Every other write locks rows that a move takes away.
 CREATE TABLE tickwell.owned_buckets (
@@ -34,17 +35,17 @@ CREATE TABLE tickwell.jobs (
     name             text COLLATE "C",
     schedule         text,
     tz               text NOT NULL,
-    seed             text NOT NULL,
+    seed             text NOT NULL,  -- what H and jitter are hashed from
     overlap          text NOT NULL,
     catch_up         text NOT NULL,
     pool             text NOT NULL,
-    kind             text NOT NULL,
+    kind             text NOT NULL,  -- the target's type
     -- JSON, kept as text: workers pass it on without parsing it.
     target           text NOT NULL,
     args             text NOT NULL,
     description      text,
     set_name         text,
-    -- The fields of a change that has not reached all the job's queue rows, and the last that it has.
+    -- While a change has not reached all the job's queue rows: its fields, and how far it is.
     restating        text[],
     restated_to      timestamptz,
     CHECK ((schedule IS NULL) <> (run_at IS NULL)),
@@ -111,8 +112,9 @@ CREATE TABLE tickwell.runs (
     CHECK ((state = 'skipped') = (skipped_until IS NOT NULL))
 ) PARTITION BY RANGE (due_at);
 
--- One index serves every list: one without a state merges the five.
-CREATE INDEX runs_by_state ON tickwell.runs (state, team_id, due_at, job_id);
+-- One index serves every list: one without a state merges the five. Since it leaves out job_id,
+-- a team's runs of one second share an entry, which saves 150 bytes a run.
+CREATE INDEX runs_by_state ON tickwell.runs (state, team_id, due_at);
 
 CREATE TABLE tickwell.attempts (
     job_id       bigint NOT NULL,
@@ -199,6 +201,8 @@ CREATE INDEX queue_lanes ON tickwell.queue (pool, kind, team_id, priority, ready
     WHERE state = 'waiting' AND NOT paused;
 CREATE INDEX queue_running ON tickwell.queue (fence_token) WHERE state = 'running';
 CREATE UNIQUE INDEX queue_one_running ON tickwell.queue (job_id) WHERE exclusive;
+CREATE INDEX queue_in_the_way ON tickwell.queue (job_id)
+    WHERE state = 'running' AND (overlap <> 'allow' OR exclusive);
 CREATE INDEX queue_blocked ON tickwell.queue (job_id) WHERE state = 'blocked';
 CREATE INDEX queue_review ON tickwell.queue (review_at) WHERE review_at IS NOT NULL AND NOT paused;
 CREATE INDEX queue_stopping ON tickwell.queue (worker_id) WHERE stop_reason IS NOT NULL;
@@ -210,7 +214,7 @@ CREATE TABLE tickwell.team_slots (
     weight      integer NOT NULL,
     max_queued  integer NOT NULL,
     running     integer NOT NULL DEFAULT 0,
-    served_at   timestamptz NOT NULL DEFAULT 'epoch'
+    served_at   timestamptz NOT NULL DEFAULT 'epoch'  -- among equals, the earliest goes first
 ) WITH (fillfactor = 20, autovacuum_vacuum_cost_delay = 0);
 
 -- Each worker reports to every shard. It was able to work from alive_since to seen_at.
@@ -247,6 +251,7 @@ CREATE TABLE tickwell.incidents (
 --   skipped            ticks, by reason
 --   retries, dead
 --   delays, delay_ms   first attempts by the upper bound of their start delay; the delays' sum
+-- In minutes, team 0 is the sum of all teams, and `backlog` the most runs seen waiting.
 CREATE TABLE tickwell.tallies (
     at       timestamptz NOT NULL DEFAULT tickwell.now(),
     n        bigint NOT NULL,
