@@ -17,6 +17,7 @@ from tickwell.model.errors import Misconfigured
 from tickwell.model.target import HttpTarget
 from tickwell.model.team import Credentials, Team
 from tickwell.settings import Settings
+from tickwell.targets.callback import build_request
 from tickwell.targets.http import HttpRunner
 
 KEYS = (b"n" * 32, b"o" * 32)
@@ -34,11 +35,11 @@ class Caller:
         assert attempt.fence_token not in self.results
         self.results[attempt.fence_token] = result
 
-    def start(self, url, timeout_s=60, **fields):
+    def start(self, url, timeout_s=60, keys=KEYS, **fields):
         target = HttpTarget(url=url, **fields).model_dump_json()
         job = ('na"mé', target, '{"a":[1]}', timeout_s)
         attempt = Attempt(0x1234, DUE_AT, 2, next(self.tokens), 1, "http", False, *job)
-        self.runner.start(attempt, Credentials(Team(1, "shop"), KEYS, SECRETS))
+        self.runner.start(attempt, Credentials(Team(1, "shop"), keys, SECRETS))
         return attempt
 
     async def __call__(self, *args, **fields):
@@ -203,3 +204,25 @@ def test_a_ca_file_that_is_no_certificate_stops_the_worker(tmp_path):
     (tmp_path / "ca.pem").write_text("nonsense")
     with pytest.raises(Misconfigured, match="TICKWELL_CA_FILE"):
         Caller(ca_file=tmp_path / "ca.pem")
+
+
+async def test_a_denied_range_is_not_connected_to_even_in_local_mode(receiver):
+    for deny, outcome in [("127.0.0.0/8", "failed"), ("10.0.0.0/8", "succeeded")]:
+        caller = Caller(local_mode=True, egress_deny=deny)
+        assert (await caller(receiver.url())).outcome == outcome
+        await caller.runner.close()
+    assert len(receiver.requests) == 1
+
+
+def test_a_host_with_a_sharp_s_is_not_taken_for_another():
+    target = HttpTarget(url="https://straße.example/ä").model_dump_json()
+    attempt = Attempt(1, DUE_AT, 1, 1, 1, "http", False, None, target, "null", 1)
+    request = build_request(attempt, Credentials(Team(1, "shop"), KEYS, {}), 0)
+    assert request.url == b"https://xn--strae-oqa.example/%C3%A4"
+
+
+async def test_nothing_is_sent_unsigned(call, receiver):
+    attempt = call.start(receiver.url(), keys=())
+    result = await eventually(lambda: call.results.get(attempt.fence_token))
+    assert "signing secret cannot be decrypted" in result.error
+    assert not receiver.requests

@@ -5,11 +5,7 @@ from datetime import datetime
 
 from tickwell.model.ids import format_job_id, format_run_id
 from tickwell.model.run import Kind
-
-
-def rfc3339(instant: datetime) -> str:
-    """An instant that is already in UTC, as it goes out everywhere."""
-    return instant.isoformat().replace("+00:00", "Z")
+from tickwell.model.times import format_instant
 
 
 @dataclass(slots=True)
@@ -38,7 +34,7 @@ class Attempt:
             "TICKWELL_JOB_ID": format_job_id(self.job_id),
             "TICKWELL_JOB_NAME": self.job_name or "",
             "TICKWELL_TEAM": team,
-            "TICKWELL_DUE_AT": rfc3339(self.due_at),
+            "TICKWELL_DUE_AT": format_instant(self.due_at),
             "TICKWELL_ATTEMPT": str(self.number),
             "TICKWELL_FENCE_TOKEN": str(self.fence_token),
             "TICKWELL_ARGS": self.args_json,

@@ -1,12 +1,17 @@
 """Which workers are alive, and what they need to act for a team."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+
+import structlog
 
 from tickwell.crypto import Cipher
+from tickwell.model.errors import Misconfigured
 from tickwell.model.run import Kind
 from tickwell.model.team import Credentials
 from tickwell.store.database import Connection
 from tickwell.store.teams import team_from
+
+log = structlog.get_logger()
 
 PRESENCE_EVERY_S = 2
 
@@ -68,8 +73,27 @@ async def read_credentials(
     )
     found = []
     for row in rows:
-        keys = tuple(cipher.decrypt(key) for key in (row["signing_key"], row["old_key"]) if key)
-        sealed = zip(row["secret_names"] or [], row["secret_values"] or [], strict=True)
-        secrets = {name: cipher.decrypt(value).decode() for name, value in sealed}
-        found.append((row["edition"], Credentials(team_from(row), keys, secrets)))
+        keys = {"signing secret": row["signing_key"], "old signing secret": row["old_key"]}
+        sealed = dict(zip(row["secret_names"] or [], row["secret_values"] or [], strict=True))
+        credentials = Credentials(
+            team_from(row),
+            tuple(_readable(cipher, row["name"], keys).values()),
+            {
+                name: plain.decode()
+                for name, plain in _readable(cipher, row["name"], sealed).items()
+            },
+        )
+        found.append((row["edition"], credentials))
     return found
+
+
+def _readable(cipher: Cipher, team: str, sealed: Mapping[str, bytes | None]) -> dict[str, bytes]:
+    """What cannot be decrypted is left out, so that it fails only the runs that need it."""
+    plain = {}
+    for name, value in sealed.items():
+        try:
+            if value:
+                plain[name] = cipher.decrypt(value)
+        except Misconfigured:
+            log.error("a secret cannot be decrypted", team=team, name=name)
+    return plain

@@ -11,13 +11,15 @@ from json.encoder import encode_basestring
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
+import idna
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.hmac import HMAC
 
-from tickwell.model.attempt import Attempt, rfc3339
+from tickwell.model.attempt import Attempt
 from tickwell.model.errors import TickwellError
 from tickwell.model.ids import format_job_id, format_run_id
 from tickwell.model.team import Credentials
+from tickwell.model.times import format_instant
 from tickwell.targets.secrets import fill
 
 _CONTROL = re.compile(r"[\0-\x08\n-\x1f\x7f]")
@@ -52,6 +54,8 @@ def build_request(attempt: Attempt, credentials: Credentials, now: int) -> Reque
             f'"args":{attempt.args_json}}}'
         ).encode()
 
+    if not credentials.signing_keys:
+        raise TickwellError("the team's signing secret cannot be decrypted: rotate it")
     signed = f"{run_id}.{now}.".encode() + body
     signatures = b" v1,".join([_sign(key, signed) for key in credentials.signing_keys])
     own_headers = (
@@ -77,7 +81,7 @@ def _keyed(key: bytes) -> HMAC:
 @lru_cache(maxsize=256)
 def _about(due_at: datetime) -> tuple[str, str]:
     """The instant as text, and as the end of a run id. A herd shares both."""
-    return rfc3339(due_at), format_run_id(0, due_at)[len(format_job_id(0)) :]
+    return format_instant(due_at), format_run_id(0, due_at)[len(format_job_id(0)) :]
 
 
 @lru_cache(maxsize=4096)
@@ -118,7 +122,7 @@ def _encoded_url(url: str) -> bytes:
         return url.encode()
     host = urlsplit(url).hostname or ""
     try:
-        ascii_host = host.encode("idna").decode()
+        ascii_host = host if host.isascii() else idna.encode(host, uts46=True).decode()
     except UnicodeError:
         raise TickwellError(f"{host!r} is not a valid host name") from None
     url = re.sub(re.escape(host), ascii_host, url, count=1, flags=re.IGNORECASE)

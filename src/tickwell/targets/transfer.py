@@ -40,6 +40,9 @@ class Transfer:
         self._set(pycurl.PROXY, "")
         self._set(pycurl.NOSIGNAL, True)
         self._set(pycurl.TCP_KEEPALIVE, True)
+        # The smallest buffers that serve: a worker may hold thousands of handles.
+        self._set(pycurl.UPLOAD_BUFFERSIZE, 16 * 1024)
+        self._set(pycurl.BUFFERSIZE, LOG_BYTES)
         self._set(pycurl.USERAGENT, _USER_AGENT)
         # libcurl parses a bundle once for all connections, but only if no folder is set beside it.
         self._set(pycurl.CAINFO, ca_bundle)
@@ -82,6 +85,8 @@ class Transfer:
             return Result("failed", error, status, log=log, retry_after_s=wait_s)
         if code == pycurl.E_OPERATION_TIMEDOUT:
             error = f"no complete answer within the timeout of {self.attempt.timeout_s:g} s"
+            if "Operation timed out" not in message:  # it was the look-up or the connection
+                error = mask_text(message, self.credentials.secrets)
             return Result("timed_out", error, status, log=log)
         if self._denied and code == pycurl.E_COULDNT_CONNECT:
             message = (
