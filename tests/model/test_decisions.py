@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tickwell.model.fairness import Share, divide_slots
-from tickwell.model.retries import Record, sequel
+from tickwell.model.retries import Tries, sequel
 from tickwell.model.run import Result
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
@@ -42,9 +42,9 @@ def test_backoff_doubles_with_jitter_and_retry_after_only_lengthens_it(
     failures, chance, retry_after_s, wait_s
 ):
     result = Result("failed", retry_after_s=retry_after_s)
-    assert sequel(Record(failures, 0, 100, 10, None), result, chance=chance).wait_s == wait_s
+    assert sequel(Tries(failures, 0, 100, 10, None), result, chance=chance).wait_s == wait_s
 
 
 def test_a_run_handed_back_by_a_stopping_worker_is_charged_nothing():
-    then = sequel(Record(0, 9, 0, 10, None), Result("lost", handed_back=True), chance=0)
+    then = sequel(Tries(0, 9, 0, 10, None), Result("lost", handed_back=True), chance=0)
     assert (then.state, then.failures, then.lost_leases, then.wait_s) == ("open", 0, 9, 0)

@@ -2,8 +2,10 @@ from datetime import timedelta
 
 import pytest
 
+from tests.support.world import URL
 from tickwell.model.errors import Conflict, NotFound, Stale
-from tickwell.store import control, queue, restating, run_control
+from tickwell.model.run import Result
+from tickwell.store import claims, control, queue, restating, results, run_control
 
 EACH_MINUTE = "* * * * *"
 
@@ -300,3 +302,12 @@ async def test_one_transaction_reads_only_a_batch_of_a_jobs_backlog(world, monke
         return await connection.fetchval(read) - before
 
     assert await world.db.transact(rows_read) < 200
+
+
+async def test_a_command_keeps_its_log_if_the_job_becomes_a_callback_meanwhile(world):
+    job = await world.create(target={"type": "command", "command": "true"})
+    [lease] = (await world.db.run(claims.claim, {1: 1}, "default", "command", "w", 30)).leases
+    await world.edit(job, target=URL)
+    ending = results.Ending(lease.fence_token, 0, Result("succeeded"), "command")
+    await world.db.transact(results.record_endings, [ending], "w")
+    assert [run["streamed"] for run in await world.runs(job)] == [True]

@@ -8,7 +8,7 @@ MAX_BACKOFF_S = 3600
 MAX_LOST_LEASES = 10
 
 
-class Record(NamedTuple):
+class Tries(NamedTuple):
     """A run's history so far, and its job's patience."""
 
     failures: int
@@ -26,20 +26,20 @@ class Sequel(NamedTuple):
     wait_s: float = 0
 
 
-def sequel(record: Record, result: Result, *, chance: float) -> Sequel:
+def sequel(tries: Tries, result: Result, *, chance: float) -> Sequel:
     """`chance` is a random number from 0 to 1."""
-    failures = record.failures + (result.outcome in ("failed", "timed_out"))
-    lost = record.lost_leases + (result.outcome == "lost" and not result.handed_back)
+    failures = tries.failures + (result.outcome in ("failed", "timed_out"))
+    lost = tries.lost_leases + (result.outcome == "lost" and not result.handed_back)
     if result.outcome == "succeeded":
         return Sequel("succeeded", None, failures, lost)
-    if record.stop_reason:
-        return Sequel("cancelled", record.stop_reason, failures, lost)
+    if tries.stop_reason:
+        return Sequel("cancelled", tries.stop_reason, failures, lost)
     if lost >= MAX_LOST_LEASES:
         return Sequel("dead", f"its lease was lost {lost} times", failures, lost)
-    if failures == record.failures:
+    if failures == tries.failures:
         return Sequel("open", result.error, failures, lost)
-    if failures > record.max_retries:
+    if failures > tries.max_retries:
         return Sequel("dead", result.error, failures, lost)
-    backoff_s = record.retry_backoff_s * 2 ** (failures - 1) * (1 + chance / 4)
+    backoff_s = tries.retry_backoff_s * 2 ** (failures - 1) * (1 + chance / 4)
     wait_s = min(max(backoff_s, result.retry_after_s), MAX_BACKOFF_S)
     return Sequel("open", result.error, failures, lost, wait_s)

@@ -8,8 +8,8 @@ from typing import NamedTuple, cast
 
 import asyncpg
 
-from tickwell.model.retries import Record, Sequel, sequel
-from tickwell.model.run import Result
+from tickwell.model.retries import Sequel, Tries, sequel
+from tickwell.model.run import Kind, Result
 from tickwell.store import queue
 from tickwell.store.database import Connection, columns
 from tickwell.store.slots import release_slots
@@ -23,6 +23,8 @@ class Ending(NamedTuple):
     elapsed_s: float
     """Since the claim. A result may be recorded much later than it came about."""
     result: Result
+    kind: Kind | None = None
+    """Of the target that ran. The queue row has the job's, which may have been edited since."""
 
 
 async def record_first_successes(
@@ -60,6 +62,7 @@ async def record_first_successes(
             INSERT INTO tickwell.tallies (team_id, name, label, n)
             SELECT team_id, 'attempts', 'succeeded', n FROM by_team
         ), released AS (
+            -- The rows exist. Unlike an UPDATE, this locks them in order.
             INSERT INTO tickwell.team_slots AS slots (team_id, running, cap, weight, max_queued)
             SELECT team_id, n, 0, 0, 0 FROM by_team ORDER BY team_id
             ON CONFLICT (team_id) DO UPDATE SET running = slots.running - excluded.running
@@ -99,8 +102,9 @@ async def record_endings(
     )
     ended = []
     for row in rows:
-        _, elapsed_s, result = by_token.pop(row["fence_token"])
-        ended.append(_Ended.of(row, result, row["claimed_at"] + timedelta(seconds=elapsed_s)))
+        _, elapsed_s, result, kind = by_token.pop(row["fence_token"])
+        at = row["claimed_at"] + timedelta(seconds=elapsed_s)
+        ended.append(_Ended.of(row, result, at, kind))
     await _end_attempts(connection, ended)
     return set(by_token)
 
@@ -134,11 +138,13 @@ class _Ended(NamedTuple):
     result: Result
     at: datetime
     then: Sequel
+    streamed: bool
 
     @staticmethod
-    def of(row: asyncpg.Record, result: Result, at: datetime) -> "_Ended":
-        record = Record(*(row[name] for name in Record._fields))
-        return _Ended(row, result, at, sequel(record, result, chance=random.random()))
+    def of(row: asyncpg.Record, result: Result, at: datetime, kind: Kind | None = None) -> "_Ended":
+        tries = Tries(*(row[name] for name in Tries._fields))
+        then = sequel(tries, result, chance=random.random())
+        return _Ended(row, result, at, then, streamed=(kind or row["kind"]) != "http")
 
 
 async def _end_attempts(connection: Connection, ended: Sequence[_Ended]) -> None:
@@ -153,7 +159,7 @@ async def _end_attempts(connection: Connection, ended: Sequence[_Ended]) -> None
     await queue.unblock(connection, {each.row["job_id"] for each in ended if each.row["exclusive"]})
 
     tallies: Counter[Tally] = Counter()
-    for row, result, _, then in ended:
+    for row, result, _, then, _ in ended:
         tallies[row["team_id"], "attempts", result.outcome] += 1
         if then.state in ("open", "dead"):
             tallies[row["team_id"], "retries" if then.state == "open" else "dead", ""] += 1
@@ -232,10 +238,10 @@ async def _write_history(connection: Connection, ended: Sequence[_Ended]) -> Non
 
 
 def _history_values(ended: _Ended) -> tuple[object, ...]:
-    row, result, at, then = ended
+    row, result, at, then, streamed = ended
     return (
         *(row[name] for name in ("job_id", "due_at", "team_id", "trigger", "attempt")),
-        *(row["fence_token"], row["worker_id"], row["claimed_at"], row["kind"] != "http", at),
+        *(row["fence_token"], row["worker_id"], row["claimed_at"], streamed, at),
         *(result.outcome, _storable(result.error), result.http_status, result.exit_code),
         *(result.oom_killed, result.log or None, then.state, _storable(then.reason)),
     )

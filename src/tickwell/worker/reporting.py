@@ -25,7 +25,7 @@ _BATCH = 1000
 # default slots keeps the other half sending while these are recorded and replaced.
 _GATHER_S = 0.01
 _BURST = 20
-_ENOUGH = 450
+_ENOUGH = 400
 
 _MOVING_S = 0.2
 
@@ -46,7 +46,7 @@ class Reporter:
         for token in tokens:
             held = self._workload.ended[token]
             assert held.result is not None
-            ending = Ending(token, held.ended_at - held.claimed_at, held.result)
+            ending = Ending(token, held.ended_at - held.claimed_at, held.result, held.attempt.kind)
             (plain if _is_plain(held) else others).append(ending)
 
         moving: set[int] = set()
