@@ -65,7 +65,7 @@ async def test_a_change_that_was_cut_short_is_finished(admin, world, change, fin
     assert len(await world.sql("SELECT FROM tickwell.queue WHERE NOT paused")) == RUNS - 3
 
     if finisher == "upkeep":
-        await restating.finish_abandoned(world.db)
+        await world.keep_up()
     elif change == "pause":
         ok(await admin.post(f"{path}:pause"))
     else:
