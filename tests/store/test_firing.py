@@ -150,7 +150,9 @@ async def test_an_open_run_whose_queue_row_is_gone_is_queued_again(world, clock)
     await world.create()
     await world.sql("DELETE FROM tickwell.queue")
     await clock.advance(1)
+    assert await world.db.run(queue.any_row_lost)
     assert await world.db.transact(queue.restore_lost_rows) == 1
+    assert not await world.db.run(queue.any_row_lost)
     assert await world.db.transact(queue.restore_lost_rows) == 0
     assert len(await world.work()) == 1
 
@@ -179,3 +181,11 @@ async def test_a_team_whose_limits_have_not_arrived_loses_no_tick(world):
     team_id = await world.team("new")
     await world.sql("DELETE FROM tickwell.team_slots WHERE team_id = $1", team_id)
     assert await world.runs(await world.create(team_id), "open")
+
+
+async def test_a_day_without_a_partition_is_not_blamed_on_the_jobs(world, clock):
+    await world.create(schedule=EACH_MINUTE)
+    await world.sql("UPDATE public.clock SET now = now + interval '30 days'")
+    await world.fire()
+    assert await world.claim()
+    assert await world.sql("SELECT FROM tickwell.incidents") == []

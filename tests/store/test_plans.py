@@ -7,6 +7,8 @@ import pytest
 from tickwell.model.run import Result
 from tickwell.store import claims, control, firing, leases, results
 from tickwell.store.database import transaction
+from tickwell.store.lanes import survey
+from tickwell.store.run_lists import RunQuery, list_runs
 
 BACKLOG = 20_000
 
@@ -71,7 +73,7 @@ async def test_a_capped_teams_backlog_is_not_in_another_teams_way(midnight):
     quiet = await midnight.team("quiet")
     await fill(midnight, 1, priority=9)
     await fill(midnight, quiet, count=1)
-    lanes, read = await rows_read(midnight, claims.survey, "default", ["http"])
+    lanes, read = await rows_read(midnight, survey, "default", ["http"])
     assert len(lanes) == 2
     assert read < 20
     assert (await claim(midnight, {quiet: 50}))[1] < 20
@@ -85,7 +87,7 @@ async def test_with_a_thousand_teams_waiting_a_claim_reads_in_proportion_to_its_
     taken, read = await claim(midnight, dict.fromkeys(range(2, 22), 1))
     assert len(taken) == 20
     assert read < 150
-    lanes, read = await rows_read(midnight, claims.survey, "default", ["http"])
+    lanes, read = await rows_read(midnight, survey, "default", ["http"])
     assert len(lanes) == 1000
     assert read < 3000
 
@@ -126,3 +128,31 @@ async def test_firing_reads_only_jobs_that_are_due(midnight, clock):
     fired, read = await rows_read(midnight, fire)
     assert len(fired) == 20
     assert read < 400
+
+
+async def test_the_first_run_of_a_job_with_a_backlog_is_claimed_without_reading_it(midnight):
+    await fill(midnight, 1)
+    await midnight.sql(
+        """
+        UPDATE tickwell.queue
+        SET job_id = 0, overlap = 'queue', due_at = due_at - job_id / 1024 % 86400 * interval '1 s'
+        """
+    )
+    await midnight.sql("UPDATE tickwell.queue SET ready_at = due_at")
+    taken, read = await claim(midnight, {1: 1})
+    assert (len(taken), read < 20) == (1, True)
+
+
+async def test_a_page_of_runs_reads_no_further_than_its_last_second(midnight):
+    await midnight.sql(
+        f"""
+        INSERT INTO tickwell.runs (job_id, due_at, team_id, trigger, state, finished_at)
+        SELECT n, tickwell.now() + (1 + n / 100) * interval '1 s', 1, 'schedule', 'dead', now()
+        FROM generate_series(0, {BACKLOG} - 1) AS n
+        """
+    )
+    for state in ("dead", None):
+        query = RunQuery(1, state, None, None, None, 150)
+        page, read = await rows_read(midnight, list_runs, None, query)
+        assert [run["job_id"] for run in page] == list(range(BACKLOG - 1, BACKLOG - 151, -1))
+        assert read < 1000

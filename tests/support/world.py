@@ -6,11 +6,12 @@ from tickwell.model.ids import RunKey, bucket_for, new_job_id
 from tickwell.model.job import new_job
 from tickwell.model.run import Result
 from tickwell.model.spec import JobSpec
-from tickwell.scheduler.firing import Firer
+from tickwell.scheduler.firing import POLL_S, Firer
 from tickwell.scheduler.upkeep import keep_up
 from tickwell.store import claims, control, jobs, results, reviews, run_control, teams, workers
 from tickwell.store.audit import read_entries, read_revisions
 from tickwell.store.database import read_clock
+from tickwell.store.lanes import survey
 
 DEFAULT_TEAM = 1
 URL = "http://127.0.0.1:9/"
@@ -73,7 +74,7 @@ class World:
         await self.db.transact(run_control.retry_run, team_id, RunKey(run[0], run[1]))
 
     async def fire(self):
-        while await self.firer.fire_due() is not None:
+        while await self.firer.fire_neglected() == 0 or await self.firer.fire_due() < POLL_S / 10:
             pass
 
     async def keep_up(self):
@@ -90,13 +91,13 @@ class World:
         await self.show_life(worker, pool)
         leases = []
         while len(leases) < free:
-            lanes = await self.db.run(claims.survey, pool, ["http"])
+            lanes = await self.db.run(survey, pool, ["http"])
             ready = {lane.share.team_id: lane.share for lane in lanes if lane.ready_in_s <= 0}
             if not (wanted := divide_slots(free - len(leases), ready.values())):
                 break
             claim = await self.db.run(claims.claim, wanted, pool, "http", worker, lease_s)
             leases += claim.leases
-            if claim.set_aside:
+            if claim.blocked:
                 await reviews.review_all(self.db)
             elif not claim.leases:
                 break

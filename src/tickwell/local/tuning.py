@@ -30,6 +30,8 @@ def configuration(memory: int) -> str:
         # The queue fills and empties within seconds, and dead rows slow every claim.
         "autovacuum_naptime": "10s",
         "autovacuum_vacuum_cost_limit": 2000,
+        # A burst sets off ANALYZE, and the hot plans do not rest on statistics.
+        "default_statistics_target": 10,
     }
     return _HEADER + "".join(f"{name} = '{value}'\n" for name, value in settings.items())
 

@@ -8,6 +8,8 @@ from tickwell.model.errors import Invalid
 from tickwell.model.zones import SECOND, find_zone, readings
 
 FIRST_YEAR, LAST_YEAR = 1970, 2999
+EVER = datetime(1, 1, 2, tzinfo=UTC)
+"""Earlier than any instant that is stored."""
 
 _UNITS = {"week": 604_800, "day": 86_400, "hour": 3600, "minute": 60, "second": 1}
 _SPELLINGS = {

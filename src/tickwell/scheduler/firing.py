@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 import structlog
 
@@ -10,13 +10,15 @@ from tickwell.model.errors import Unavailable
 from tickwell.model.ids import BUCKETS, format_job_id
 from tickwell.model.job import TickingJob
 from tickwell.model.ticks import LOOK_AHEAD
-from tickwell.store import firing, jobs
+from tickwell.model.times import EVER
+from tickwell.store import firing, jobs, partitions
 from tickwell.store.database import Connection, Database, read_clock
 
 log = structlog.get_logger()
 
 BATCH = 1000
 POLL_S = 1
+_PHASE_S = 0.5
 
 # A second in which this many jobs are due is a herd. Its runs are made earlier than others', so
 # that all are queued in time even if firing manages no more than the rate below.
@@ -25,7 +27,6 @@ _SURE_RATE = 4000
 _HERD_SIGHT = timedelta(minutes=5)
 
 _NEGLECTED = timedelta(seconds=15)
-_EVER = datetime(1, 1, 2, tzinfo=UTC)
 
 Period = tuple[datetime, datetime]
 
@@ -38,23 +39,30 @@ class Firer:
         self._buckets = buckets
         self._herds: set[datetime] = set()
         self._last_team = 0
+        self._since = EVER
 
-    async def fire_due(self) -> float | None:
+    async def fire_due(self) -> float:
         """One batch of what is due soon, and one of the nearest herd that has jobs left."""
         now = await self._shard.run(read_clock)
-        fired = await self._fire(self._buckets(), (_EVER, now + LOOK_AHEAD), now)
+        fired = await self._fire(self._buckets(), (self._since, now + LOOK_AHEAD), now)
+        if not fired:
+            # While an old snapshot is held, every tick fired since then is still in the index.
+            self._since = now - _NEGLECTED
         self._herds = {second for second in self._herds if second > now + LOOK_AHEAD}
         for second in sorted(self._herds):
             if early := await self._fire(self._buckets(), (second, second), now):
                 fired += early
                 break
         self.worked_at = time.monotonic()
-        return 0 if fired >= BATCH / 10 else POLL_S / 20 if fired else None
+        if fired:
+            return 0 if fired >= BATCH / 10 else POLL_S / 20
+        # Runs start on the second, so the next ticks are fired in between.
+        return max((_PHASE_S - now.timestamp()) % POLL_S, POLL_S / 10)
 
     async def fire_neglected(self) -> float | None:
         """Long overdue jobs of any bucket. Their scheduler may be alive, but cut off from here."""
         now = await self._shard.run(read_clock)
-        fired = await self._fire(range(BUCKETS), (_EVER, now - _NEGLECTED), now)
+        fired = await self._fire(range(BUCKETS), (EVER, now - _NEGLECTED), now)
         return 0 if fired else None
 
     async def spot_herds(self) -> None:
@@ -84,6 +92,7 @@ class Firer:
         except Exception as error:
             if isinstance(error, Unavailable) or not due:
                 raise
+            await partitions.keep_ahead(self._shard)  # after a long stop, today may have none
             for job in due:
                 await self._fire_alone(job.team_id, job.job_id, horizon)
             return len(due)

@@ -46,6 +46,8 @@ class Reaper:
     async def mend(self) -> None:
         """Make good the loss of queue rows."""
         await self._shard.transact(slots.recount_running)
+        if not await self._shard.run(queue.any_row_lost):
+            return
         while restored := await self._shard.transact(queue.restore_lost_rows):
             log.warning("open runs had no queue row", runs=restored, shard=self._shard.name)
 

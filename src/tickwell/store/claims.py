@@ -1,27 +1,19 @@
-"""Finding ready runs, and taking leases on them."""
+"""Taking leases on ready runs."""
 
 from collections.abc import Collection, Mapping
 from datetime import datetime
 from typing import NamedTuple
 
 from tickwell.model.attempt import Attempt
-from tickwell.model.fairness import Share
 from tickwell.model.run import Kind
+from tickwell.model.times import EVER
 from tickwell.store.database import Connection
 from tickwell.store.queue import BEHIND
 from tickwell.store.tallies import DELAY_BOUNDS_S
 
-MAX_CLAIM = 1000
-"""The answer to a claim then fits a socket's buffer, so a frozen worker cannot hold its locks."""
-
-
-class Lane(NamedTuple):
-    """One team's waiting runs of one kind and priority."""
-
-    kind: Kind
-    priority: int
-    ready_in_s: float
-    share: Share
+MAX_CLAIM = 400
+"""Workers then share a burst. And the answer fits a socket's buffer, so a worker that freezes
+cannot hold the claim's locks."""
 
 
 class Lease(NamedTuple):
@@ -35,52 +27,17 @@ class Lease(NamedTuple):
 
 class Claim(NamedTuple):
     leases: list[Lease]
-    set_aside: int
+    blocked: int
     """Runs that were taken out of the way for a review."""
     running: dict[int, int]
     """By team, this claim included."""
     at: datetime
 
 
-async def any_waiting(connection: Connection) -> bool:
-    """All that an idle worker asks. Having no parameters, it is planned only once."""
-    return bool(
-        await connection.fetchval(
-            "SELECT true FROM tickwell.queue WHERE state = 'waiting' AND NOT paused LIMIT 1"
-        )
-    )
-
-
-async def survey(connection: Connection, pool: str, kinds: Collection[Kind]) -> list[Lane]:
-    """The head of each lane. It hops from one to the next, so a backlog's length costs nothing."""
-    rows = await connection.fetch(
-        """
-        WITH RECURSIVE lane (kind, team_id, priority, ready_at) AS (
-            SELECT unnest($2::text[]) COLLATE "C", 0, 0::smallint, NULL::timestamptz
-            UNION ALL
-            SELECT next.* FROM lane CROSS JOIN LATERAL (
-                SELECT kind, team_id, priority, ready_at FROM tickwell.queue
-                WHERE state = 'waiting' AND NOT paused AND pool = $1 AND kind = lane.kind
-                  AND (team_id, priority) > (lane.team_id, lane.priority)
-                ORDER BY team_id, priority, ready_at
-                LIMIT 1
-            ) AS next
-        )
-        SELECT kind, priority, extract(epoch FROM ready_at - tickwell.now())::float8,
-               team_id, running, cap, weight, served_at
-        FROM lane JOIN tickwell.team_slots USING (team_id)
-        """,
-        pool,
-        list(kinds),
-    )
-    shares = {row["team_id"]: Share(*row[3:]) for row in rows}
-    return [Lane(row[0], row[1], row[2], shares[row["team_id"]]) for row in rows]
-
-
 _CLAIM = f"""
     -- Locking gives each count as it is now, not as of the statement's start.
     WITH team AS MATERIALIZED (
-        SELECT team_id, running,
+        SELECT team_id, running, ($7::timestamptz[])[array_position($1, team_id)] AS head,
                greatest(0, least(($2::integer[])[array_position($1, team_id)], cap - running)) AS n
         FROM tickwell.team_slots WHERE team_id = ANY($1)
         ORDER BY team_id
@@ -91,17 +48,18 @@ _CLAIM = f"""
                OR run.overlap <> 'allow' AND {BEHIND} AS needs_review
         FROM team CROSS JOIN LATERAL (
             -- A priority at a time, so that runs which are not ready yet are never scanned past.
-            SELECT head.* FROM generate_series(9, 0, -1) AS level CROSS JOIN LATERAL (
+            SELECT lane.* FROM generate_series(9, 0, -1) AS level CROSS JOIN LATERAL (
                 SELECT ctid AS place, job_id, due_at, expires_at, grace_until, overlap
                 FROM tickwell.queue
                 WHERE state = 'waiting' AND NOT paused AND pool = $3 AND kind = $4
-                  AND team_id = team.team_id AND priority = level AND ready_at <= tickwell.now()
+                  AND team_id = team.team_id AND priority = level
+                  AND ready_at BETWEEN team.head AND tickwell.now()
                 ORDER BY ready_at
                 FOR UPDATE SKIP LOCKED
-            ) AS head
+            ) AS lane
             LIMIT team.n
         ) AS run
-    ), set_aside AS (
+    ), blocked AS (
         UPDATE tickwell.queue SET state = 'blocked', review_at = tickwell.now()
         WHERE ctid = ANY(ARRAY(SELECT place FROM picked WHERE needs_review))
         RETURNING true
@@ -116,6 +74,7 @@ _CLAIM = f"""
     ), by_team AS MATERIALIZED (
         SELECT team_id, count(*) AS n FROM claimed GROUP BY team_id
     ), counted AS (
+        -- The row exists. Unlike an UPDATE with a join, this reaches it by its key in any plan.
         INSERT INTO tickwell.team_slots AS slots (team_id, running, cap, weight, max_queued)
         SELECT team_id, n, 0, 0, 0 FROM by_team
         ON CONFLICT (team_id) DO UPDATE
@@ -136,7 +95,7 @@ _CLAIM = f"""
     )
     SELECT array_agg(job_id), array_agg(due_at), array_agg(attempt), array_agg(fence_token),
            array_agg(team_id), array_agg(exclusive),
-           (SELECT count(*) FROM set_aside),
+           (SELECT count(*) FROM blocked),
            ARRAY(SELECT team_id FROM team), ARRAY(SELECT running FROM team), clock_timestamp()
     FROM claimed
 """
@@ -149,18 +108,23 @@ async def claim(
     kind: Kind,
     worker_id: str,
     lease_s: float,
+    heads: Mapping[int, datetime] | None = None,
 ) -> Claim:
-    """Take up to so many ready runs of each team, within its cap, in one round trip."""
+    """Take up to so many ready runs of each team, within its cap, in one round trip.
+
+    `heads` says from which `ready_at` on to look for each team's runs.
+    """
+    since = [heads[team_id] if heads else EVER for team_id in wanted]
     row = await connection.fetchrow(
-        _CLAIM, list(wanted), list(wanted.values()), pool, kind, worker_id, lease_s
+        _CLAIM, list(wanted), list(wanted.values()), pool, kind, worker_id, lease_s, since
     )
     assert row is not None
-    *arrays, set_aside, team_ids, running_before, at = row
+    *arrays, blocked, team_ids, running_before, at = row
     leases = list(map(Lease, *arrays)) if arrays[0] else []
     running = dict(zip(team_ids, running_before, strict=True))
     for lease in leases:
         running[lease.team_id] += 1
-    return Claim(leases, set_aside, running, at)
+    return Claim(leases, blocked, running, at)
 
 
 async def read_attempts(connection: Connection, leases: Collection[Lease]) -> list[Attempt]:

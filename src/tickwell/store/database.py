@@ -37,7 +37,11 @@ class Database:
         self.url = url
         self._hosts = Hosts(url, name)
         self._pool = asyncpg.create_pool(
-            min_size=0, max_size=10, connect=self._hosts.connect, reset=_keep_as_is
+            min_size=0,
+            max_size=10,
+            connect=self._hosts.connect,
+            init=_meet_arrays,
+            reset=_keep_as_is,
         )
         self._in_use_since: dict[object, float] = {}
         self._watch: asyncio.Task[None] | None = None
@@ -153,3 +157,14 @@ def _is_gone(proxy: Any) -> bool:
 
 async def _keep_as_is(_: Any) -> None:
     """We keep no session state, so there is nothing to reset, and a round trip is saved."""
+
+
+async def _meet_arrays(connection: Connection) -> None:
+    """asyncpg takes 10 ms to look up the types that are new to it. So let all come at once."""
+    await connection.execute(
+        """
+        SELECT $1::bigint[], $2::integer[], $3::smallint[], $4::float8[], $5::boolean[],
+               $6::bytea[], $7::timestamptz[]
+        """,
+        *[None] * 7,
+    )

@@ -21,15 +21,19 @@ ROWS_BY_KEY = """
 
 # True for the queue row `run` if overlap keeps it from starting. An earlier tick that may still
 # turn into a catch-up run counts, so that catching up goes in order.
-BEHIND = """
+BEHIND = """(
     EXISTS (
         SELECT FROM tickwell.queue AS other
         WHERE other.job_id = run.job_id AND other.due_at <> run.due_at
-          AND (other.overlap <> 'allow' OR other.exclusive OR other.grace_until <= tickwell.now())
-          AND (other.state = 'running' OR other.due_at < run.due_at AND NOT other.paused)
+          AND other.state = 'running' AND (other.overlap <> 'allow' OR other.exclusive)
+        OFFSET 0
+    ) OR EXISTS (
+        SELECT FROM tickwell.queue AS other
+        WHERE other.job_id = run.job_id AND other.due_at < run.due_at AND NOT other.paused
+          AND (other.overlap <> 'allow' OR other.grace_until <= tickwell.now())
         OFFSET 0
     )
-"""
+)"""
 
 
 async def enqueue(connection: Connection, runs: Sequence[NewRun], attempts: int = 0) -> None:
@@ -140,7 +144,7 @@ async def unblock(connection: Connection, job_ids: Collection[int]) -> None:
                 ORDER BY due_at LIMIT 1
                 FOR UPDATE SKIP LOCKED
             ) AS run
-            -- Past its grace a claim would only set it aside again; its review frees it.
+            -- Past its grace a claim would only block it again; its review frees it.
             WHERE coalesce(run.grace_until > tickwell.now(), true) AND NOT {BEHIND}
         ))
         """,
@@ -163,6 +167,18 @@ async def unblock_all(connection: Connection) -> None:
         """
     )
     await unblock(connection, [row[0] for row in rows])
+
+
+async def any_row_lost(connection: Connection) -> bool:
+    """Whether there may be work for `restore_lost_rows`. Counting is far cheaper than matching."""
+    return bool(
+        await connection.fetchval(
+            """
+            SELECT (SELECT count(*) FROM tickwell.runs WHERE state = 'open')
+                   <> (SELECT count(*) FROM tickwell.queue)
+            """
+        )
+    )
 
 
 async def restore_lost_rows(connection: Connection, key: RunKey | None = None) -> int:
@@ -203,7 +219,7 @@ async def restore_lost_rows(connection: Connection, key: RunKey | None = None) -
             priority, pool, kind, overlap, paused, stop_reason
         )
         SELECT job_id, due_at, due_at, run.team_id, trigger, attempt,
-               priority, pool, kind, overlap, paused,
+               priority, pool, kind, overlap, paused AND trigger <> 'manual',
                CASE WHEN deleted_at IS NOT NULL THEN 'deleted' WHEN reason = ANY($3) THEN reason END
         FROM run JOIN tickwell.jobs USING (job_id)
         ON CONFLICT DO NOTHING

@@ -1,4 +1,4 @@
-"""Applying policies to waiting runs: those that a claim set aside, and those that waited long."""
+"""Applying policies to waiting runs: those that a claim blocked, and those that waited long."""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -5,14 +5,16 @@ import time
 from dataclasses import dataclass
 
 from tickwell.model.errors import Unavailable
-from tickwell.model.fairness import Share, divide_slots
+from tickwell.model.fairness import divide_slots
 from tickwell.model.ids import bucket_of
 from tickwell.model.run import Kind
 from tickwell.store import claims, reviews
-from tickwell.store.claims import MAX_CLAIM, Lane, Lease
+from tickwell.store.claims import MAX_CLAIM, Lease
 from tickwell.store.cluster import Cluster
 from tickwell.store.database import Database
+from tickwell.store.lanes import Lane
 from tickwell.worker.credentials import CredentialCache
+from tickwell.worker.lookout import Lookout
 from tickwell.worker.workload import Workload
 
 IDLE_POLL_S = 0.2
@@ -45,17 +47,17 @@ class Claimer:
         self._me = me
         self._workload = workload
         self._credentials = credentials
+        self._lookout = Lookout(shard, me.pool)
         self._lanes: list[Lane] = []
         self._surveyed_at = self._claimed_at = 0.0
 
     async def claim(self) -> float:
         """Start what is ready, and say how long to sleep: until the next run, or the next poll."""
-        kinds = [kind for kind in self._workload.kinds() if self._workload.free(kind)]
-        if not kinds:
+        kinds = self._workload.kinds()
+        if not any(map(self._workload.free, kinds)):
             return _BUSY_POLL_S if len(self._cluster.shards) > 1 else IDLE_POLL_S
         if len(self._lanes) < _MANY_LANES or time.monotonic() > self._surveyed_at + _BUSY_POLL_S:
-            if len(self._lanes) > 0 or await self._shard.run(claims.any_waiting):
-                self._lanes = await self._shard.run(claims.survey, self._me.pool, kinds)
+            self._lanes = await self._lookout.survey(kinds)
             self._surveyed_at = time.monotonic()
 
         age_s = time.monotonic() - self._surveyed_at
@@ -63,8 +65,7 @@ class Claimer:
         ready.sort(key=lambda lane: -lane.priority)
         taken = 0
         for kind in dict.fromkeys(lane.kind for lane in ready):
-            shares = {lane.share.team_id: lane.share for lane in ready if lane.kind == kind}
-            taken += await self._claim_kind(kind, shares)
+            taken += await self._claim_kind(kind, [lane for lane in ready if lane.kind == kind])
         if taken:
             self._claimed_at = time.monotonic()
             return 0
@@ -73,7 +74,10 @@ class Claimer:
         coming = (lane.ready_in_s - age_s for lane in self._lanes if lane.ready_in_s > age_s)
         return min([*coming, _BUSY_POLL_S if busy else IDLE_POLL_S])
 
-    async def _claim_kind(self, kind: Kind, shares: dict[int, Share]) -> int:
+    async def _claim_kind(self, kind: Kind, lanes: list[Lane]) -> int:
+        lanes.sort(key=lambda lane: lane.ready_at, reverse=True)
+        heads = {lane.share.team_id: lane.ready_at for lane in lanes}
+        shares = {lane.share.team_id: lane.share for lane in lanes}
         wanted = divide_slots(min(self._workload.free(kind), MAX_CLAIM), shares.values())
         if not wanted:
             return 0
@@ -81,12 +85,12 @@ class Claimer:
         with self._workload.reserve(kind, sum(wanted.values())):
             began = time.monotonic()
             claim = await self._shard.run(
-                claims.claim, wanted, me.pool, kind, me.worker_id, me.lease_s
+                claims.claim, wanted, me.pool, kind, me.worker_id, me.lease_s, heads
             )
             # A team with little to do should not wait for the starts of one with much.
             claim.leases.sort(key=lambda lease: claim.running[lease.team_id])
             await self._start(claim.leases, began)
-        if claim.set_aside:
+        if claim.blocked:
             await self._shard.transact(reviews.review_runs)
 
         served = {lease.team_id for lease in claim.leases}
@@ -94,7 +98,7 @@ class Claimer:
             shares[team_id].running, shares[team_id].served_at = running, claim.at
         drained = wanted.keys() - served
         self._lanes = [lane for lane in self._lanes if lane.share.team_id not in drained]
-        return len(claim.leases) + claim.set_aside
+        return len(claim.leases) + claim.blocked
 
     async def _start(self, leases: list[Lease], claimed_at: float) -> None:
         """Whatever cannot start while its lease is sure to hold is left to the reaper."""

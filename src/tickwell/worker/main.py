@@ -32,6 +32,8 @@ DEFAULT_SLOTS = 1000
 # After the drain: time for stopped attempts to die, and for their results to be recorded.
 _HAND_BACK_S = 15
 _DRAIN_POLL_S = 0.05
+# A batch's objects form no cycles, and are gone again before so many have come together.
+_OBJECTS_PER_COLLECTION = 20_000
 
 
 async def run_worker(
@@ -84,6 +86,7 @@ async def run_worker(
                 cluster.follow_shards(loops, serve_shard)
                 loops.start("deadlines", partial(_stop_unleased, workload, me), every_s=STOP_POLL_S)
                 gc.freeze()
+                gc.set_threshold(_OBJECTS_PER_COLLECTION)
                 log.info("worker started", worker_id=me.worker_id, pool=pool, slots=slots)
                 await stop.wait()
                 workload.accepting = False
