@@ -1,43 +1,72 @@
-"""Surveys that start from the known heads, as they do while a full one is slow."""
+"""The short surveys that follow a slow full one."""
+
+from types import SimpleNamespace
 
 import pytest
 
+from tickwell.store import lanes
 from tickwell.worker import lookout
 from tickwell.worker.lookout import Lookout
 
 
 @pytest.fixture
-async def survey(world, monkeypatch):
-    """The priorities of the lanes found. Only the first survey is a full one."""
-    monkeypatch.setattr(lookout, "_SLOW_S", 0)
-    monkeypatch.setattr(lookout, "_REST_PER_COST", 10**9)
-    monkeypatch.setattr(lookout, "_LONGEST_REST_S", 3600)
-    watching = Lookout(world.db, "default")
+async def watch(world, monkeypatch):
+    """A lookout on a clock that moves only by what its surveys are said to cost."""
+    watch = SimpleNamespace(now=1000, full_s=0.05, short_s=0.001, kinds_of_survey=[])
+    watching, survey = Lookout(world.db, "default"), lanes.survey
+
+    async def timed_survey(connection, pool, kinds, *start):
+        watch.now += watch.short_s if start else watch.full_s
+        watch.kinds_of_survey.append("short" if start else "full")
+        return await survey(connection, pool, kinds, *start)
 
     async def priorities():
         return sorted({lane.priority for lane in await watching.survey(["http"])})
 
-    priorities.lookout = watching
-    return priorities
+    monkeypatch.setattr(lanes, "survey", timed_survey)
+    monkeypatch.setattr(lookout, "time", SimpleNamespace(monotonic=lambda: watch.now))
+    watch.priorities = priorities
+    return watch
 
 
-async def test_old_lanes_are_followed_to_their_end_and_new_ones_are_found(world, clock, survey):
+async def test_old_lanes_are_followed_to_their_end_and_new_ones_are_found(world, clock, watch):
     await world.create_many(2, priority=1)
     await clock.advance(60)
-    assert await survey() == [1]
+    assert await watch.priorities() == [1]
     await world.claim(1)
     await world.create(priority=2)
-    assert await survey() == [1, 2]
+    assert await watch.priorities() == [1, 2]
     await world.claim()
-    assert await survey() == []
+    assert await watch.priorities() == []
+    assert watch.kinds_of_survey == ["full", "short", "short"]
 
 
-async def test_a_run_that_comes_back_is_found_by_the_next_full_survey(world, clock, survey):
+async def test_a_run_that_waited_for_the_one_before_it_is_found_at_once(world, clock, watch):
+    await world.create(schedule="* * * * *", overlap="queue")
+    await clock.advance(170)
+    await world.fire()
+    assert await watch.priorities() == [5]
+    [first] = await world.claim()
+    assert await watch.priorities() == []
+    await world.finish(first)
+    assert await watch.priorities() == [5]
+    assert watch.kinds_of_survey == ["full", "short", "short"]
+
+
+async def test_a_run_that_comes_back_is_found_within_a_second(world, clock, watch):
     await world.create(priority=1)
     await world.claim()
     await clock.advance(60)
-    assert await survey() == []
+    await world.create(priority=2)
+    assert await watch.priorities() == [2]
     await world.reap()
-    assert await survey() == []
-    survey.lookout._full_survey_at = 0
-    assert await survey() == [1]
+    watch.now += 1
+    assert await watch.priorities() == [1, 2]
+
+
+async def test_short_surveys_are_given_up_where_they_are_no_quicker(world, watch):
+    await world.create()
+    watch.short_s = 2 * watch.full_s
+    for _ in range(4):
+        await watch.priorities()
+    assert watch.kinds_of_survey == ["full", "short", "full", "full"]

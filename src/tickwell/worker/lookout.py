@@ -2,8 +2,9 @@
 
 A backup or a long report keeps PostgreSQL from forgetting the runs that have left the queue. They
 pile up at the head of each lane, and a full survey reads past them all. So after a slow one, the
-next few start from the heads that it found. They miss only a run that comes back with an old
-`ready_at`, as after a lost lease, and that until the next full survey.
+next few are short: they start from the present, and from the older heads seen lately. They miss a
+run that becomes ready with a `ready_at` before those, as after a lost lease or a resume, until the
+next full survey, which is at most a second away.
 """
 
 import time
@@ -16,9 +17,13 @@ from tickwell.store import lanes
 from tickwell.store.database import Database, read_clock
 from tickwell.store.lanes import Lane
 
-_SLOW_S = 0.005
+_SLOW_S = 0.01
 _REST_PER_COST = 20
 _LONGEST_REST_S = 1
+# A lane is followed for a while after it has emptied: runs that go one at a time come back to it.
+_FOLLOW_S = 5
+# Short surveys are no help if it is the network, or a backlog that is still alive, that is slow.
+_NO_HELP_S = 5
 # A run is queued a moment after the instant that its transaction took for the present.
 _SLACK = timedelta(seconds=2)
 
@@ -27,25 +32,34 @@ class Lookout:
     def __init__(self, shard: Database, pool: str) -> None:
         self._shard = shard
         self._pool = pool
-        self._lanes: list[Lane] = []
+        self._found: list[Lane] = []
+        self._older: dict[tuple[Kind, int, int], tuple[Lane, float]] = {}
         self._since = EVER
-        self._full_survey_at = 0.0
+        self._full_cost_s = self._short_until = self._full_until = 0.0
 
     async def survey(self, kinds: Collection[Kind]) -> list[Lane]:
-        if time.monotonic() < self._full_survey_at:
-            older = [
-                lane for lane in self._lanes if lane.ready_at < self._since and lane.kind in kinds
-            ]
-            self._lanes = await self._shard.run(lanes.survey, self._pool, kinds, self._since, older)
-        else:
-            await self._survey_fully(kinds)
-        return self._lanes
-
-    async def _survey_fully(self, kinds: Collection[Kind]) -> None:
         began = time.monotonic()
-        if len(self._lanes) > 0 or await self._shard.run(lanes.any_waiting):
-            self._lanes = await self._shard.run(lanes.survey, self._pool, kinds)
-        cost_s = time.monotonic() - began
-        if cost_s > _SLOW_S:
+        self._older = {key: seen for key, seen in self._older.items() if seen[1] > began}
+        if began < self._short_until:
+            await self._survey_shortly(kinds, began)
+        else:
+            await self._survey_fully(kinds, began)
+        for lane in self._found:
+            if lane.ready_at < self._since:
+                self._older[lane.kind, lane.share.team_id, lane.priority] = lane, began + _FOLLOW_S
+        return self._found
+
+    async def _survey_fully(self, kinds: Collection[Kind], began: float) -> None:
+        if len(self._found) > 0 or await self._shard.run(lanes.any_waiting):
+            self._found = await self._shard.run(lanes.survey, self._pool, kinds)
+        self._full_cost_s = time.monotonic() - began
+        if self._full_cost_s > _SLOW_S and began > self._full_until:
             self._since = await self._shard.run(read_clock) - _SLACK
-            self._full_survey_at = time.monotonic() + min(cost_s * _REST_PER_COST, _LONGEST_REST_S)
+            rest_s = min(self._full_cost_s * _REST_PER_COST, _LONGEST_REST_S)
+            self._short_until = time.monotonic() + rest_s
+
+    async def _survey_shortly(self, kinds: Collection[Kind], began: float) -> None:
+        older = [lane for lane, _ in self._older.values() if lane.kind in kinds]
+        self._found = await self._shard.run(lanes.survey, self._pool, kinds, self._since, older)
+        if time.monotonic() - began > self._full_cost_s:
+            self._short_until, self._full_until = 0, began + _NO_HELP_S
