@@ -5,6 +5,9 @@ import pytest
 from tests.support.api import job, ok, refused
 from tickwell.model.ids import format_job_id
 from tickwell.store import restating
+from tickwell.store.claims import read_attempts
+from tickwell.store.results import Ending, record_endings
+from tickwell.worker.workload import Workload
 
 RUNS = 10
 
@@ -96,3 +99,29 @@ async def test_runs_keep_their_order_while_a_pause_or_a_resume_is_under_way(admi
     (second,) = await world.claim()
 
     assert [first.due_at, second.due_at] == due[:2]
+
+
+async def test_a_manual_run_escapes_a_pause_that_was_cut_short(admin, world):
+    made, path = await with_backlog(world)
+    await world.pause(made)
+
+    ok(await admin.post(f"{path}:run"), 201)
+    ok(await admin.patch(path, json={"priority": 9}))
+
+    await world.clock.advance(1)
+    assert len(await world.claim()) == 1
+
+
+async def test_a_run_that_an_edit_has_not_reached_goes_back_to_its_new_pool(world):
+    made, _ = await with_backlog(world)
+    await world.edit(made, pool="gpu")
+    leases = await world.claim()
+    workload = Workload({"http": RUNS})
+
+    workload.start(await world.db.run(read_attempts, leases), {}, ("default", "http"), 0, 0)
+    endings = [Ending(token, 0, held.result) for token, held in workload.ended.items()]
+    await world.db.transact(record_endings, endings, "w")
+
+    assert len(endings) == RUNS - 3
+    assert await world.claim() == []
+    assert len(await world.claim(pool="gpu")) == RUNS

@@ -22,6 +22,7 @@ class Attempt:
     target_json: str
     args_json: str
     timeout_s: float
+    pool: str = "default"
 
     @property
     def run_id(self) -> str:

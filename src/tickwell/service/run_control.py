@@ -11,6 +11,7 @@ from tickwell.model.values import Text
 from tickwell.service.caller import Caller
 from tickwell.service.context import Context
 from tickwell.service.creation import key_reused
+from tickwell.service.job_control import reach_open_runs
 from tickwell.service.paging import Period
 from tickwell.service.views import RunDetail, run_detail
 from tickwell.store import events, idempotency, run_control, run_lists
@@ -54,6 +55,8 @@ async def run_job(
         run = await run_control.run_now(shard, team_id, number, due_at)
         return await _recorded(span, caller, "run.created", run)
 
+    # A pause that is still on its way through the job's runs must not reach this one.
+    await reach_open_runs(context, caller, number)
     return await in_span(context.cluster, [bucket_of(number)], work)
 
 

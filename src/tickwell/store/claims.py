@@ -131,7 +131,7 @@ async def read_attempts(connection: Connection, leases: Collection[Lease]) -> li
     """The leases with their jobs' definitions. Those of a bucket that has moved are left out."""
     rows = await connection.fetch(
         """
-        SELECT job_id, kind, name, target, args, timeout_s FROM tickwell.jobs
+        SELECT job_id, kind, name, target, args, timeout_s, pool FROM tickwell.jobs
         WHERE job_id = ANY($1)
         """,
         [lease.job_id for lease in leases],

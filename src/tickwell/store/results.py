@@ -173,7 +173,8 @@ async def _requeue(connection: Connection, ended: Sequence[_Ended]) -> None:
         """
         UPDATE tickwell.queue
         SET state = 'waiting', ready_at = $3, failures = $4, lost_leases = $5, exclusive = false,
-            lease_until = NULL, worker_id = NULL
+            lease_until = NULL, worker_id = NULL,
+            (pool, kind) = (SELECT pool, kind FROM tickwell.jobs WHERE job_id = $1)
         WHERE job_id = $1 AND due_at = $2
         """,
         [

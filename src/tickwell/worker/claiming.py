@@ -89,7 +89,7 @@ class Claimer:
             )
             # A team with little to do should not wait for the starts of one with much.
             claim.leases.sort(key=lambda lease: claim.running[lease.team_id])
-            await self._start(claim.leases, began)
+            await self._start(claim.leases, kind, began)
         if claim.blocked:
             await self._shard.transact(reviews.review_runs)
 
@@ -100,7 +100,7 @@ class Claimer:
         self._lanes = [lane for lane in self._lanes if lane.share.team_id not in drained]
         return len(claim.leases) + claim.blocked
 
-    async def _start(self, leases: list[Lease], claimed_at: float) -> None:
+    async def _start(self, leases: list[Lease], kind: Kind, claimed_at: float) -> None:
         """Whatever cannot start while its lease is sure to hold is left to the reaper."""
         lease_until = claimed_at + self._me.lease_s
         while leases:
@@ -117,7 +117,8 @@ class Claimer:
             if time.monotonic() > lease_until - self._me.heartbeat_s:
                 return
             if attempts:
-                self._workload.start(attempts, credentials, claimed_at, lease_until)
+                claimed_as = self._me.pool, kind
+                self._workload.start(attempts, credentials, claimed_as, claimed_at, lease_until)
             if len(attempts) == len(leases):
                 return
             started = {attempt.fence_token for attempt in attempts}

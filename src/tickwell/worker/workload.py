@@ -13,6 +13,7 @@ from tickwell.model.team import Credentials
 from tickwell.targets.runner import Runner
 
 HANDED_BACK = Result("lost", "the worker was stopping, and handed the run back", handed_back=True)
+_MISPLACED = Result("lost", "the job has moved to another pool or kind of target", handed_back=True)
 LEASE_RAN_OUT = Result("lost", "the worker could not renew its lease in time")
 
 
@@ -74,17 +75,18 @@ class Workload:
         self,
         attempts: Iterable[Attempt],
         credentials: Mapping[int, Credentials],
+        claimed_as: tuple[str, Kind],
         claimed_at: float,
         lease_until: float,
     ) -> None:
+        """An attempt whose job no longer has the pool and kind of its claim is handed back."""
         for attempt in attempts:
             self.held[attempt.fence_token] = Held(attempt, claimed_at, lease_until)
             self._used[attempt.kind] += 1
-            if runner := self.runners.get(attempt.kind):
-                runner.start(attempt, credentials[attempt.team_id])
+            if (attempt.pool, attempt.kind) == claimed_as:
+                self.runners[attempt.kind].start(attempt, credentials[attempt.team_id])
             else:
-                changed = "the job's target changed to a kind that this worker cannot run"
-                self.report(attempt, Result("lost", changed, handed_back=True))
+                self.report(attempt, _MISPLACED)
 
     def report(self, attempt: Attempt, result: Result) -> None:
         """Called by the runners."""
