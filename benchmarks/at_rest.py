@@ -1,6 +1,6 @@
 """A quiet default `serve` as it grows: start-up, idle CPU, start delay, and list and get.
 
-python -m benchmarks.at_rest --jobs 0 10000 10000000
+python -m benchmarks.at_rest --jobs 10000 10000000
 """
 
 import argparse
@@ -16,6 +16,7 @@ from tickwell.store.jobs import JOB_COLUMNS
 
 _TEAMS = 10
 _STEP = 500_000
+_IDLE_S = 20
 
 
 def grow(rig, first, last):
@@ -59,7 +60,7 @@ def measure(rig, sink, jobs, seconds):
     rig.start()
     say(f"{jobs:,} jobs: serve is ready in {time.perf_counter() - began:.1f} s")
     time.sleep(8)
-    idle = rig.idle_percent(seconds)
+    idle = rig.idle_percent(_IDLE_S)
     say(f"idle: {sum(idle.values()):.1f}% of a core {idle}")
     runs = rig.probe("default", sink.url(f"/{jobs}"), int(time.time()) + 2, seconds)
     say(sink.wait_for(f"/{jobs}", runs))
@@ -71,8 +72,9 @@ def measure(rig, sink, jobs, seconds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--jobs", type=int, nargs="+", default=[0, 10_000, 10_000_000])
-    parser.add_argument("--seconds", type=int, default=30, help="for idle CPU and for start delay")
+    parser.add_argument("--jobs", type=int, nargs="+", default=[10_000, 10_000_000])
+    # The runs of one second start together, so a p99 needs hundreds of seconds.
+    parser.add_argument("--seconds", type=int, default=200, help="for start delay")
     options = parser.parse_args()
 
     with Sink() as sink, Rig(workers=1) as rig:

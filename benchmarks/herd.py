@@ -47,6 +47,9 @@ def tickwell(options, sink, env):
 
         say(f"queued beforehand: {queued:,}; CPU s: {cpu}; peak MB: {rig.memory_mb()}")
         say(f"quiet team meanwhile: {quiet}")
+        began = time.perf_counter()
+        rig.api.get("/v1/runs", headers={"Tickwell-Team": teams[0]}).raise_for_status()
+        say(f"a page of a team's runs: {(time.perf_counter() - began) * 1000:.0f} ms")
         [[recorded, size]] = rig.sql(
             """
             SELECT (SELECT count(*) FROM tickwell.runs WHERE state = 'succeeded'),

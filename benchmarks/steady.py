@@ -1,6 +1,6 @@
 """A steady load of cron jobs, on a receiver that answers in 200 ms.
 
-python -m benchmarks.steady --rate 1200 --minutes 15 --snapshot 5 10 --retention 12
+python -m benchmarks.steady --rate 1200 --minutes 21 --snapshot 15 20 --retention 12
 """
 
 import argparse
@@ -110,6 +110,9 @@ def main():
         for minute in range(options.minutes):
             begin = start + minute * 60
             say(f"minute {minute + 1}: {arrivals.between(begin, begin + 60)}")
+        if options.snapshot:
+            say(f"before the snapshot: {arrivals.between(start, between[0])}")
+            say(f"under the snapshot: {arrivals.between(*between)}")
         say(f"all: {arrivals}; {expected - len(arrivals.delays)} lost")
         [[size]] = rig.sql(
             "SELECT sum(pg_total_relation_size(relid)) FROM pg_partition_tree('tickwell.runs')"
