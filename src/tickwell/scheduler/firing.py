@@ -1,5 +1,6 @@
 """Firing one shard's due jobs, in batches that take turns among teams."""
 
+import asyncio
 import time
 from collections.abc import Callable
 from datetime import datetime, timedelta
@@ -42,7 +43,7 @@ class Firer:
         self._since = EVER
 
     async def fire_due(self) -> float:
-        """One batch of what is due soon, and one of the nearest herd that has jobs left."""
+        """One batch of what is due soon, and two of the nearest herd that has jobs left."""
         now = await self._shard.run(read_clock)
         fired = await self._fire(self._buckets(), (self._since, now + LOOK_AHEAD), now)
         if not fired:
@@ -50,7 +51,9 @@ class Firer:
             self._since = now - _NEGLECTED
         self._herds = {second for second in self._herds if second > now + LOOK_AHEAD}
         for second in sorted(self._herds):
-            if early := await self._fire(self._buckets(), (second, second), now):
+            # One batch is planned here while the database writes the other.
+            batches = (self._fire(self._buckets(), (second, second), now) for _ in range(2))
+            if early := sum(await asyncio.gather(*batches)):
                 fired += early
                 break
         self.worked_at = time.monotonic()
