@@ -38,8 +38,9 @@ def new_database(postgres):
 
 
 @pytest.fixture
-def database_url(new_database):
-    return new_database()
+def database_url(new_database, postgres):
+    yield (url := new_database())
+    postgres.drop_database(url)  # a thousand of them would take 8 GB
 
 
 @pytest.fixture

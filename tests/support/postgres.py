@@ -91,8 +91,11 @@ class Postgres:
         return self._run("psql", *options, self.url(database))
 
     def create_database(self, name, template="template1"):
-        self.sql(f'CREATE DATABASE "{name}" TEMPLATE "{template}"')
+        self.sql(f'CREATE DATABASE "{name}" TEMPLATE "{template}" STRATEGY FILE_COPY')
         return self.url(name)
+
+    def drop_database(self, url):
+        self.sql(f'DROP DATABASE "{url.rpartition("/")[2]}" WITH (FORCE)')
 
     def standby(self, folder, config=None):
         """A streaming replica of this server, not yet started."""
