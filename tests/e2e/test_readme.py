@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks import chart
 from tests.support.processes import Processes, free_port
 from tests.support.programs import require
 from tests.support.waiting import wait_until
@@ -93,3 +94,7 @@ def test_links_lead_to_files_and_headings_that_exist(page):
         if heading:
             titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert heading in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+
+
+def test_the_chart_shows_the_figures_of_its_table():
+    assert chart.CHART.read_text() == chart.draw(chart.read_table())
