@@ -7,6 +7,7 @@ import pytest
 from tickwell.model.run import Result
 from tickwell.store import claims, control, firing, leases, results
 from tickwell.store.database import transaction
+from tickwell.store.job_lists import read_named
 from tickwell.store.lanes import survey
 from tickwell.store.run_lists import RunQuery, list_runs
 
@@ -156,3 +157,14 @@ async def test_a_page_of_runs_reads_no_further_than_its_last_second(midnight):
         page, read = await rows_read(midnight, list_runs, None, query)
         assert [run["job_id"] for run in page] == list(range(BACKLOG - 1, BACKLOG - 151, -1))
         assert read < 1000
+
+
+async def test_names_are_looked_up_by_their_index_in_a_team_that_has_just_filled(midnight):
+    team = await midnight.team("new")
+    await midnight.sql("ALTER TABLE tickwell.jobs SET (autovacuum_enabled = false)")
+    await midnight.create_many(2000, team, schedule="@daily")
+    await midnight.create(team, name="b", schedule="@daily")
+    await midnight.create(await midnight.team("next"), name="c", schedule="@daily")
+    found, read = await rows_read(midnight, read_named, team, ["a", "b", "c"])
+    assert [job.name for job in found] == ["b"]
+    assert read < 20

@@ -136,8 +136,11 @@ async def read_named(connection: Connection, team_id: int, names: Collection[str
         f"""
         SELECT job.* FROM unnest($2::text[]) AS wanted CROSS JOIN LATERAL (
             SELECT {JOB_COLUMNS} FROM tickwell.jobs
-            WHERE team_id = $1 AND name = wanted AND deleted_at IS NULL LIMIT 1
+            -- With an equality, a team that the statistics take for empty would be scanned whole.
+            WHERE (team_id, name) >= ($1, wanted) AND name IS NOT NULL AND deleted_at IS NULL
+            ORDER BY team_id, name LIMIT 1
         ) AS job
+        WHERE (job.team_id, job.name) = ($1, wanted)
         """,
         team_id,
         list(names),
