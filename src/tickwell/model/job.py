@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
+from pydantic_core import to_json
+
 from tickwell.model.errors import Invalid
 from tickwell.model.ids import format_job_id
 from tickwell.model.run import Kind
@@ -21,7 +23,6 @@ _PLAIN_FIELDS = (
     *("name", "description", "paused", "timeout_s", "max_retries", "retry_backoff_s", "priority"),
     *("overlap", "catch_up", "grace_s", "expires_after_s", "jitter_s", "pool"),
 )
-_to_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
 
 
 @dataclass(slots=True)
@@ -115,7 +116,7 @@ def _stored_fields(spec: JobSpec) -> dict[str, Any]:
     fields = {name: getattr(spec, name) for name in _PLAIN_FIELDS}
     fields["kind"] = spec.target.type
     fields["target"] = spec.target.model_dump_json()
-    fields["args"] = "null" if spec.args is None else _to_json(spec.args)
+    fields["args"] = to_json(spec.args).decode()
     return fields
 
 

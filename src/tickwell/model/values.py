@@ -1,11 +1,11 @@
 """Text, numbers and JSON that are safe to store and to hand on, as pydantic types."""
 
-import json
 import math
 import re
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
+from pydantic_core import to_json
 
 from tickwell.model.errors import Invalid
 
@@ -37,7 +37,7 @@ def check_json(value: Any, max_bytes: int) -> Any:
     if value is None:
         return None
     _check_nested(value, MAX_DEPTH)
-    size = len(json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode())
+    size = len(to_json(value))
     if size > max_bytes:
         raise Invalid(f"is {size:,} bytes as JSON, and the limit is {max_bytes // 1024:,} kB")
     return value

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from operator import attrgetter
 
-from pydantic_core import to_json
+from pydantic import TypeAdapter
 
 from tickwell.model.errors import NotFound
 from tickwell.model.ids import bucket_of, format_job_id
@@ -16,6 +16,7 @@ from tickwell.store.database import Connection
 
 _NAMES = [field.name for field in dataclasses.fields(Job)]
 _values = attrgetter(*_NAMES)
+_JOBS = TypeAdapter(list[Job])
 
 JOB_COLUMNS = ", ".join(_NAMES)
 """Select these, and `Job(*row)` is the job."""
@@ -45,7 +46,7 @@ async def insert_jobs(connection: Connection, jobs: Sequence[Job], now: datetime
         ON CONFLICT DO NOTHING
         RETURNING job_id
         """,
-        to_json(jobs).decode(),
+        _JOBS.dump_json(list(jobs), exclude_none=True).decode(),
     )
     inserted = {row[0] for row in rows}
     await fire_imminent(connection, [job for job in jobs if job.job_id in inserted], now)
