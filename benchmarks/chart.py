@@ -19,7 +19,9 @@ def read_table():
     """By the herd's size, each contender's delay in seconds."""
     page = (DOCS / "performance.md").read_text()
     table = page[page.index("| p99 start delay") :].partition("\n\n")[0]
-    heads, _, *rows = ([cell.strip(" *") for cell in line.split("|")[1:-1]] for line in table.split("\n"))
+    heads, _, *rows = (
+        [cell.strip(" *") for cell in line.split("|")[1:-1]] for line in table.split("\n")
+    )
     return {
         size: {row[0].partition(",")[0]: float(row[column].split()[0]) for row in rows}
         for column, size in enumerate(heads[1:], start=1)
