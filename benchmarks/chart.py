@@ -6,7 +6,7 @@ from pathlib import Path
 DOCS = Path(__file__).parent.parent / "docs"
 CHART = DOCS / "images" / "herd.svg"
 
-_WIDTH, _LABELS, _LONGEST_BAR, _ROW = 720, 130, 520, 26
+_WIDTH, _LABELS, _LONGEST_BAR, _ROW = 720, 150, 500, 26
 _STYLE = """
     text { font: 14px system-ui, sans-serif; fill: #1f2328 }
     .title, .ours text { font-weight: 600 }
