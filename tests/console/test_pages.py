@@ -123,7 +123,7 @@ async def test_a_button_that_is_out_of_date_says_so_once(world, admin):
     made = await world.create()
     await world.work()
     page = await admin.post(f"/runs/{run_id(made)}/cancel")
-    assert "succeeded; only a queued" in page.text
+    assert "The run has succeeded; only a queued" in page.text
     assert "only a queued" not in (await admin.get(page.url)).text
 
 

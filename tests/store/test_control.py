@@ -5,7 +5,7 @@ import pytest
 from tests.support.world import URL
 from tickwell.model.errors import Conflict, NotFound, Stale
 from tickwell.model.run import Result
-from tickwell.store import claims, control, queue, restating, results, run_control
+from tickwell.store import claims, control, queue, results, run_control
 
 EACH_MINUTE = "* * * * *"
 
@@ -284,24 +284,6 @@ async def test_a_new_run_at_withdraws_a_run_whose_queue_row_is_lost(world, clock
     await world.sql("DELETE FROM tickwell.queue")
     await world.edit(job, run_at=clock.now + timedelta(hours=1))
     assert [run["reason"] for run in await world.runs(job, "cancelled")] == ["rescheduled"]
-
-
-@pytest.mark.parametrize("change", [control.pause_job, control.delete_job])
-async def test_one_transaction_reads_only_a_batch_of_a_jobs_backlog(world, monkeypatch, change):
-    monkeypatch.setattr(restating, "BATCH", 20)
-    job = await world.create(schedule="* * * * * *", grace_s=3600)
-    await world.clock.advance(1000)
-    await world.fire()
-    read = """
-        SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'queue'
-    """
-
-    async def rows_read(connection):
-        before = await connection.fetchval(read)
-        await change(connection, job.team_id, job.job_id)
-        return await connection.fetchval(read) - before
-
-    assert await world.db.transact(rows_read) < 200
 
 
 async def test_a_command_keeps_its_log_if_the_job_becomes_a_callback_meanwhile(world):

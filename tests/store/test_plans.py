@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from tickwell.model.run import Result
-from tickwell.store import claims, control, firing, leases, results
+from tickwell.store import claims, control, firing, leases, restating, results
 from tickwell.store.database import transaction
 from tickwell.store.job_lists import read_named
 from tickwell.store.lanes import survey
@@ -141,7 +141,8 @@ async def test_the_first_run_of_a_job_with_a_backlog_is_claimed_without_reading_
     )
     await midnight.sql("UPDATE tickwell.queue SET ready_at = due_at")
     taken, read = await claim(midnight, {1: 1})
-    assert (len(taken), read < 20) == (1, True)
+    assert len(taken) == 1
+    assert read < 20
 
 
 async def test_a_page_of_runs_reads_no_further_than_its_last_second(midnight):
@@ -159,12 +160,21 @@ async def test_a_page_of_runs_reads_no_further_than_its_last_second(midnight):
         assert read < 1000
 
 
-async def test_names_are_looked_up_by_their_index_in_a_team_that_has_just_filled(midnight):
-    team = await midnight.team("new")
-    await midnight.sql("ALTER TABLE tickwell.jobs SET (autovacuum_enabled = false)")
-    await midnight.create_many(2000, team, schedule="@daily")
-    await midnight.create(team, name="b", schedule="@daily")
-    await midnight.create(await midnight.team("next"), name="c", schedule="@daily")
-    found, read = await rows_read(midnight, read_named, team, ["a", "b", "c"])
+async def test_names_are_looked_up_by_their_index_in_a_team_that_has_just_filled(world):
+    await world.sql("ALTER TABLE tickwell.jobs SET (autovacuum_enabled = false)")
+    await world.create_many(2000, schedule="@daily")
+    await world.sql("UPDATE tickwell.jobs SET name = 'a' || job_id")
+    await world.create(name="b", schedule="@daily")
+    await world.create(await world.team("next"), name="c", schedule="@daily")
+    found, read = await rows_read(world, read_named, 1, ["a", "b", "c"])
     assert [job.name for job in found] == ["b"]
     assert read < 20
+
+
+@pytest.mark.parametrize("change", [control.pause_job, control.delete_job])
+async def test_one_transaction_reads_only_a_batch_of_a_jobs_backlog(world, monkeypatch, change):
+    monkeypatch.setattr(restating, "BATCH", 20)
+    job = await world.create(schedule="* * * * * *", grace_s=3600)
+    await world.clock.advance(1000)
+    await world.fire()
+    assert (await rows_read(world, change, job.team_id, job.job_id))[1] < 200
