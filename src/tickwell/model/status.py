@@ -104,9 +104,6 @@ def find_problems(
 
 
 def worker_advice(pool: str, kind: str) -> str:
+    flag = " --allow-commands" if kind == "command" else ""
     where = ", where it can reach Docker or Kubernetes" if kind == "container" else ""
-    return f"Start one with `{worker_command(pool, kind)}`{where}."
-
-
-def worker_command(pool: str, kind: str) -> str:
-    return f"tickwell worker --pool {pool}" + (" --allow-commands" if kind == "command" else "")
+    return f"Start one with `tickwell worker --pool {pool}{flag}`{where}."
