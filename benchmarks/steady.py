@@ -1,6 +1,6 @@
 """A steady load of cron jobs, on a receiver that answers in 200 ms.
 
-python -m benchmarks.steady --rate 1200 --minutes 21 --snapshot 15 20 --retention 12
+python -m benchmarks.steady --rate 1200 --minutes 20 --snapshot 15 20 --retention 12
 """
 
 import argparse
