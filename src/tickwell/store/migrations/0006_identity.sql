@@ -1,13 +1,17 @@
--- People, tokens that expire, and the keys of identity tokens. Filled in the home database only.
+-- People, tokens' roles and expiry, and the keys of identity tokens. In the home database only.
 
 ALTER TABLE tickwell.tokens
     DROP CONSTRAINT tokens_role_check,
-    ADD CONSTRAINT tokens_role_check CHECK (role IN ('viewer', 'editor', 'owner', 'metrics')),
+    ADD CONSTRAINT tokens_role_check
+        CHECK (role IN ('viewer', 'editor', 'owner', 'metrics', 'agent')),
     ADD created_by    text,
     ADD expires_at    timestamptz,
     ADD last_used_at  timestamptz,  -- to the minute
     -- The team has been alerted that the token is about to expire.
-    ADD warned        boolean NOT NULL DEFAULT false;
+    ADD warned        boolean NOT NULL DEFAULT false,
+    -- An agent's token names its pool. Elsewhere that pool is stored as agent:NAME/TEAM_ID.
+    ADD pool          text,
+    ADD CHECK ((role = 'agent') = (pool IS NOT NULL));
 
 -- The role that a group of the company's provider gives in a team.
 CREATE TABLE tickwell.team_groups (

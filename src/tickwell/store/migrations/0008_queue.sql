@@ -1,6 +1,3 @@
--- When somebody retried the run by hand. No policy drops such a run.
-ALTER TABLE tickwell.queue ADD COLUMN retried_at timestamptz;
-
 -- The last migration that the process knows. Null for one of release 0.1.0.
 ALTER TABLE tickwell.workers ADD COLUMN migration integer;
 ALTER TABLE tickwell.schedulers ADD COLUMN migration integer;
@@ -33,11 +30,14 @@ ALTER TABLE tickwell.jobs
     ADD COLUMN no_retry_on  text;  -- JSON
 
 -- A run that names a limit is `limited` wherever another would be `waiting`.
+-- The check only widens, so NOT VALID spares reading the rows.
 ALTER TABLE tickwell.queue
-    ADD COLUMN limit_name  text COLLATE "C",
-    ADD COLUMN limit_key   text COLLATE "C",  -- empty if the job names none
-    ADD COLUMN throttled   smallint,          -- answers of 429 that used up no retry
-    ADD COLUMN reservation_id  bigint,        -- while its state is `reserved`
+    -- When somebody retried the run by hand, or asked for it as a rerun. No policy drops it.
+    ADD COLUMN retried_at      timestamptz,
+    ADD COLUMN limit_name      text COLLATE "C",
+    ADD COLUMN limit_key       text COLLATE "C",  -- empty if the job names none
+    ADD COLUMN throttled       smallint,          -- answers of 429 that used up no retry
+    ADD COLUMN reservation_id  bigint,            -- while its state is `reserved`
     DROP CONSTRAINT queue_state_check,
     ADD CONSTRAINT queue_state_check CHECK (
         state IN ('running', 'blocked', 'reserved')
@@ -135,8 +135,10 @@ CREATE TABLE tickwell.loans (
     PRIMARY KEY (team_id, worker_id)
 ) WITH (fillfactor = 20);
 
+-- When a change last recalled a reservation of the team. For a second, no new one is made.
 ALTER TABLE tickwell.team_slots ADD COLUMN recalled_at timestamptz;
 
+-- Only its reservation may write a reserved row.
 -- The error is a deadlock's, which an API process of 0.1.0 also answers with "try again".
 CREATE FUNCTION tickwell.refuse_reserved() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN

@@ -13,13 +13,5 @@ ALTER TABLE tickwell.queue
     ADD COLUMN log_bytes   integer,
     ADD COLUMN log_key     text;
 
--- An agent's token names its pool. Elsewhere that pool is stored as agent:NAME/TEAM_ID.
-ALTER TABLE tickwell.tokens
-    ADD COLUMN pool text,
-    DROP CONSTRAINT tokens_role_check,
-    ADD CONSTRAINT tokens_role_check
-        CHECK (role IN ('viewer', 'editor', 'owner', 'metrics', 'agent')),
-    ADD CHECK ((role = 'agent') = (pool IS NOT NULL));
-
 -- Agents stand among the workers. Both are null for a worker.
 ALTER TABLE tickwell.workers ADD COLUMN host text, ADD COLUMN agent_version text;

@@ -15,16 +15,15 @@ CREATE TABLE tickwell.calendars (
     PRIMARY KEY (team_id, name)
 );
 
--- A job has its own copy of its calendar's closed days, so its ticks follow from its row alone.
-ALTER TABLE tickwell.jobs
-    ADD calendar       text,
-    ADD on_closed_day  text,
-    ADD closed_days    text;
 ALTER TABLE tickwell.job_revisions
     ADD on_closed_day  text,
     ADD closed_days    text;
 
 ALTER TABLE tickwell.jobs
+    ADD calendar          text,
+    ADD on_closed_day     text,
+    -- Its own copy of its calendar's, so that its ticks follow from its row alone.
+    ADD closed_days       text,
     ADD succeed_within_s  double precision,
     ADD alert_to          text,  -- JSON
     -- The last success, noted when the job fails, for when it lies too far back to search for.
@@ -39,7 +38,7 @@ CREATE TABLE tickwell.deadlines (
     pauses        timestamptz[] NOT NULL  -- the instants of pauses and resumes, in turn
 ) WITH (autovacuum_vacuum_scale_factor = 0.05);
 CREATE INDEX deadlines_to_check ON tickwell.deadlines (check_at);
-ALTER TABLE tickwell.parcels ADD deadlines text NOT NULL DEFAULT '[]';
+ALTER TABLE tickwell.parcels ADD deadlines text NOT NULL DEFAULT '[]';  -- JSON
 
 -- The checks only widen, so NOT VALID spares reading the rows.
 ALTER TABLE tickwell.incidents

@@ -8,7 +8,7 @@ CREATE INDEX form_answers_by_age ON tickwell.form_answers (sent_at);
 
 -- Somebody has taken this dead run off the list of dead runs. Null or true.
 ALTER TABLE tickwell.runs ADD COLUMN dismissed boolean;
--- ON ONLY reads no history: the partitions made from now on get it, and the others do without.
+-- ON ONLY reads no history: partitions get it as they are attached, and the rest do without.
 CREATE INDEX runs_dead ON ONLY tickwell.runs (team_id, finished_at) INCLUDE (job_id, dismissed)
     WHERE state = 'dead';
 
@@ -39,10 +39,11 @@ CREATE TRIGGER name_deletes AFTER DELETE ON tickwell.jobs
     FOR EACH ROW WHEN (OLD.name IS NOT NULL AND OLD.deleted_at IS NULL)
     EXECUTE FUNCTION tickwell.index_names();
 CREATE TRIGGER name_changes AFTER UPDATE OF deleted_at ON tickwell.jobs
-    FOR EACH ROW WHEN (OLD.name IS NOT NULL AND OLD.deleted_at IS NULL AND NEW.deleted_at IS NOT NULL)
+    FOR EACH ROW
+    WHEN (OLD.name IS NOT NULL AND OLD.deleted_at IS NULL AND NEW.deleted_at IS NOT NULL)
     EXECUTE FUNCTION tickwell.index_names();
 
--- The names of older jobs are added in the background. While it has a row, those up to it are not.
+-- The names of older jobs are added in the background. The ids up to `up_to` are still to be done.
 CREATE TABLE tickwell.job_names_lacking (
     only_row  boolean PRIMARY KEY DEFAULT true CHECK (only_row),
     up_to     bigint NOT NULL
