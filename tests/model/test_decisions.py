@@ -1,12 +1,14 @@
 from datetime import UTC, datetime
+from typing import get_args
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tickwell.model.deadline import Standing, why_late
 from tickwell.model.fairness import Share, divide_slots
 from tickwell.model.retries import Tries, sequel
-from tickwell.model.run import Result
+from tickwell.model.run import Result, WaitingFor
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 standings = st.lists(
@@ -48,3 +50,8 @@ def test_backoff_doubles_with_jitter_and_retry_after_only_lengthens_it(
 def test_a_run_handed_back_by_a_stopping_worker_is_charged_nothing():
     then = sequel(Tries(0, 9, 0, 10, None), Result("lost", handed_back=True), chance=0)
     assert (then.state, then.failures, then.lost_leases, then.wait_s) == ("open", 0, 9, 0)
+
+
+def test_a_missed_deadline_has_its_own_words_for_whatever_a_run_can_wait_for():
+    causes = get_args(WaitingFor)
+    assert len({why_late(Standing("queued", 0, None, cause)) for cause in causes}) == len(causes)

@@ -26,6 +26,7 @@ _WAITS_FOR = {
     "limit": "its turn under its limit",
     "slot": "a free slot, as all workers are busy",
     "worker": "a worker, as none of its pool is alive",
+    "isolation": "its turn among runs whose workers died (isolation)",
 }
 _SKIPPED_AS = {
     "overlap": "an earlier run was unfinished (overlap)",
