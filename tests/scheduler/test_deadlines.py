@@ -8,6 +8,7 @@ from tests.support.api import ok, open_api, refused
 from tickwell.model.ids import format_job_id
 from tickwell.scheduler.troubles import judge_deadlines
 from tickwell.store.alerts.deadlines import judge_due
+from tickwell.store.installation.backup import pause_everything
 
 # The clock starts at 12:00, so the ticks are at 12:01, 13:01 and so on, and the deadlines at :11.
 HOURLY = {"name": "export", "schedule": "1 * * * *", "succeed_within_s": 600, "max_retries": 0}
@@ -145,10 +146,13 @@ async def test_a_success_after_the_deadline_is_told_even_if_nobody_was_looking(w
     assert "it has since" in watch.late()[0]
 
 
+@pytest.mark.parametrize("by_a_restore", [False, True])
 @pytest.mark.parametrize("resume_at", [(13, 5), (15, 30)])
-async def test_ticks_in_a_pause_have_no_deadline_and_those_after_it_have(world, watch, resume_at):
+async def test_ticks_in_a_pause_have_no_deadline_and_those_after_it_have(
+    world, watch, resume_at, by_a_restore
+):
     job = await world.create(**HOURLY)
-    await world.pause(job)
+    await (world.db.run(pause_everything) if by_a_restore else world.pause(job))
     await watch.until(12, 11)
     await watch.until(*resume_at)
     await world.resume(job)

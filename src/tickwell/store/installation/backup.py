@@ -208,6 +208,9 @@ async def pause_everything(connection: Connection) -> list[tuple[int, int]]:
             RETURNING team_id, job_id
         ), held AS (
             UPDATE tickwell.queue SET paused = true WHERE job_id IN (SELECT job_id FROM stopped)
+        ), excused AS (
+            UPDATE tickwell.deadlines SET pauses = pauses || tickwell.now()
+            WHERE job_id IN (SELECT job_id FROM stopped)
         )
         SELECT team_id, job_id FROM stopped
         """
