@@ -80,6 +80,27 @@ async def test_a_drained_database_can_be_added_again(shards, empty_database):
     assert len(await west.sql("SELECT FROM tickwell.owned_buckets")) == 512
 
 
+async def test_a_drained_shards_counts_are_added_and_its_extreme_delays_are_not(shards):
+    east = await shards.add("east")
+    for world, least, most in ((shards.home, 5, 70), (east, 3, 40)):
+        await world.sql(
+            """
+            INSERT INTO tickwell.minutes (minute, team_id, label, name, n)
+            SELECT '2030-01-01', 1, '', *
+            FROM unnest('{dead,delay_least_ms,delay_most_ms}'::text[], $1::bigint[])
+            """,
+            [1, least, most],
+        )
+
+    await shards.rebalance("east")
+
+    assert await shards.rows("SELECT name, n FROM tickwell.minutes ORDER BY name") == [
+        ("dead", 2),
+        ("delay_least_ms", 3),
+        ("delay_most_ms", 70),
+    ]
+
+
 async def test_only_a_shard_that_exists_and_is_not_alone_can_be_drained(api):
     assert "no shard named 'east'" in refused(await api.admin.post("/v1/shards/east:drain"), 404)
     assert "add one first" in refused(await api.admin.post("/v1/shards/home:drain"), 409)

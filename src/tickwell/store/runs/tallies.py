@@ -15,6 +15,12 @@ COMBINED = """
          WHEN name = 'delay_least_ms' THEN min(n) ELSE sum(n)::bigint END
 """
 
+# The same for a row that conflicts with the row `old`.
+WITH_OLD = """
+    CASE WHEN old.name IN ('backlog', 'delay_most_ms') THEN greatest(old.n, excluded.n)
+         WHEN old.name = 'delay_least_ms' THEN least(old.n, excluded.n) ELSE old.n + excluded.n END
+"""
+
 Tally = tuple[int, str, str]
 """Team id, name and label."""
 
@@ -45,10 +51,7 @@ async def fold_tallies(connection: Connection) -> None:
             FROM taken WHERE name NOT IN ('jobs', 'queued')
             GROUP BY date_trunc('minute', at), name, label, ROLLUP (team_id)
             ORDER BY 1, 2, 3, 4
-            ON CONFLICT (minute, team_id, name, label) DO UPDATE
-            SET n = CASE old.name WHEN 'delay_most_ms' THEN greatest(old.n, excluded.n)
-                                  WHEN 'delay_least_ms' THEN least(old.n, excluded.n)
-                                  ELSE old.n + excluded.n END
+            ON CONFLICT (minute, team_id, name, label) DO UPDATE SET n = {WITH_OLD}
         )
         INSERT INTO tickwell.totals AS old (name, team_id, label, n)
         SELECT name, team_id, label, sum(n) FROM taken WHERE name NOT IN {_EXTREMES}

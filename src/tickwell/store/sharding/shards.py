@@ -188,7 +188,7 @@ async def _add_counts(home: Connection, table: str, key: str, json: str) -> None
         f"""
         INSERT INTO tickwell.{table} AS old
         SELECT * FROM json_populate_recordset(NULL::tickwell.{table}, $1) ORDER BY {key}
-        ON CONFLICT ({key}) DO UPDATE SET n = old.n + excluded.n
+        ON CONFLICT ({key}) DO UPDATE SET n = {tallies.WITH_OLD}
         """,
         json,
     )
