@@ -9,7 +9,7 @@ from tickwell.model.run import Result
 from tickwell.store.db.database import transaction
 from tickwell.store.jobs import control, propagation
 from tickwell.store.jobs.listing import read_named
-from tickwell.store.runs import claims, firing, gates, leases, results
+from tickwell.store.runs import claims, firing, gates, leases, results, reviews
 from tickwell.store.runs.history import RunQuery, list_runs
 from tickwell.store.runs.lanes import survey
 
@@ -115,6 +115,15 @@ async def test_the_reaper_and_a_pause_read_no_backlog(midnight):
     assert (await rows_read(midnight, results.expired_leases))[1] < 20
     assert (await rows_read(midnight, results.reap, [1024]))[1] < 20
     assert (await rows_read(midnight, control.pause_job, 1, job.job_id))[1] < 50
+
+
+async def test_a_review_reads_no_backlog(midnight, clock):
+    jobs = await midnight.create_many(50, overlap="queue")
+    await fill(midnight, 1)
+    await clock.advance(2)
+    _, read = await rows_read(midnight, reviews._review_runs, [job.job_id for job in jobs])
+    assert await midnight.sql("SELECT FROM tickwell.queue WHERE review_at IS NOT NULL") == []
+    assert read < 500
 
 
 async def test_firing_reads_only_jobs_that_are_due(midnight, clock):

@@ -119,14 +119,27 @@ async def _read_presence(connection: Connection) -> defaultdict[tuple[str, str],
 
 
 async def _save(connection: Connection, runs: Sequence[WaitingRun], *, blocked: bool) -> None:
-    await connection.executemany(
+    """In one statement: the server plans each anew, and a claimer waits for this."""
+    if not runs:
+        return
+    await connection.execute(
         f"""
+        WITH new AS MATERIALIZED (
+            SELECT *, (SELECT ctid FROM tickwell.queue
+                       WHERE job_id = run.job_id AND due_at = run.due_at) AS place
+            FROM unnest(
+                $1::bigint[], $2::timestamptz[], $3::timestamptz[], $4::timestamptz[], $5::text[],
+                $6::text[], $7::timestamptz[], $8::bigint[]
+            ) AS run (job_id, due_at, grace_until, review_at, trigger, overlap, ready_at, freeze_id)
+        )
         UPDATE tickwell.queue
-        SET grace_until = $3, review_at = $4, trigger = $5, overlap = $6, ready_at = $7,
-            freeze_id = $8, state = CASE WHEN $9 THEN 'blocked' ELSE {queue.WAITING} END
-        WHERE job_id = $1 AND due_at = $2
+        SET grace_until = new.grace_until, review_at = new.review_at, trigger = new.trigger,
+            overlap = new.overlap, ready_at = new.ready_at, freeze_id = new.freeze_id,
+            state = CASE WHEN $9 THEN 'blocked' ELSE {queue.WAITING} END
+        FROM new WHERE queue.ctid = new.place
         """,
-        [(*_settled(run), blocked) for run in runs],
+        *columns(map(_settled, runs)),
+        blocked,
     )
 
 
