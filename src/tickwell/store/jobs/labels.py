@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from tickwell.model.labels import write_labels
 from tickwell.store.db.database import Connection
 
-_GLIMPSE = 1000
+_SAMPLE = 1000
 _RARE = 5000
 
 
@@ -21,7 +21,7 @@ async def rarest_first(
             SELECT count(*), min(job_id) FROM (
                 SELECT job_id FROM tickwell.job_labels
                 WHERE team_id = $1 AND label = wanted AND deleted = $3
-                ORDER BY job_id DESC LIMIT {_GLIMPSE}
+                ORDER BY job_id DESC LIMIT {_SAMPLE}
             ) AS newest
         ) AS seen
         ORDER BY count, min

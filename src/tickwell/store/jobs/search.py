@@ -59,17 +59,17 @@ async def search_jobs(
     narrowed = query.state or query.name or query.prefix or query.set_name
     if not leads or query.state in ("paused", "finished") or query.set_name:
         leads.insert(0, by_state)
-    glimpses = {}
+    samples = {}
     for lead in leads:
-        glimpses[lead] = ids = await first_ids(lead)
+        samples[lead] = ids = await first_ids(lead)
         if len(ids) <= MOST_COUNTED:
             break
     if len(leads) > 1 or narrowed or buckets is not None:
         if len(ids) <= MOST_COUNTED:
             source = f"SELECT unnest('{{{','.join(map(str, ids))}}}'::bigint[])"
         else:
-            # The further back its last glimpsed job, the rarer a filter's jobs are.
-            source = min(glimpses, key=lambda lead: (lead == by_state, glimpses[lead][-1]))
+            # The further back its last sampled job, the rarer a filter's jobs are.
+            source = min(samples, key=lambda lead: (lead == by_state, samples[lead][-1]))
             source = source if source != by_state else ids_in_state(query, "$1", "$2", "$9", None)
         ids = await first_ids(source, _passes(query))
     rows = await connection.fetch(
