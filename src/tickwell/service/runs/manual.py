@@ -26,7 +26,7 @@ from tickwell.service.views import RunDetail
 from tickwell.store.cluster.upgrade import require_upgraded
 from tickwell.store.cluster.writing import ClusterTransaction
 from tickwell.store.db.database import Connection, read_clock
-from tickwell.store.jobs import idempotency, manual_runs
+from tickwell.store.jobs import definitions, idempotency, manual_runs
 from tickwell.store.jobs.audit import read_revisions
 from tickwell.store.jobs.idempotency import Reservation
 from tickwell.store.runs.recalls import change_jobs
@@ -112,7 +112,7 @@ async def backfill_job(
 
     async def timings(shard: Connection) -> list[Revision]:
         now = await read_clock(shard)
-        job = await manual_runs.read_live_job(shard, team_id, number)
+        job = await definitions.read_live_job(shard, team_id, number)
         _check_past(wanted.since, now, "since")
         return await read_revisions(shard, job, now)
 
@@ -151,7 +151,7 @@ async def _in_utc(context: Context, team_id: int, job_id: int, request: Asked) -
     tz = "UTC"
     if not all(each.tzinfo for each in times.values()):
         job = await context.cluster.on_bucket(
-            bucket_of(job_id), manual_runs.read_live_job, team_id, job_id
+            bucket_of(job_id), definitions.read_live_job, team_id, job_id
         )
         tz = job.tz
     for field, moment in times.items():

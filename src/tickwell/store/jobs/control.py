@@ -12,7 +12,6 @@ from contextlib import suppress
 from datetime import datetime
 
 from tickwell.model.errors import Invalid, NotFound, Stale
-from tickwell.model.ids import format_job_id
 from tickwell.model.job import Job, edited, retimed, with_closed_days
 from tickwell.model.run import SkipReason
 from tickwell.model.spec import JobSpec
@@ -140,9 +139,7 @@ async def _delete(connection: Connection, jobs: Sequence[Job], now: datetime) ->
 async def _lock(
     connection: Connection, team_id: int, job_id: int, version: int | None
 ) -> tuple[Job, datetime]:
-    job = await definitions.read_job(connection, team_id, job_id, lock=True)
-    if job.deleted_at:
-        raise NotFound(f"the job {format_job_id(job_id)} has been deleted")
+    job = await definitions.read_live_job(connection, team_id, job_id, lock=True)
     if version is not None and version != job.version:
         raise Stale(f"the job has changed: it is at version {job.version}; read it again")
     return job, await _lock_runs_made_ahead(connection, [job_id])

@@ -84,6 +84,15 @@ async def read_job(connection: Connection, team_id: int, job_id: int, *, lock: b
     return Job(*row)
 
 
+async def read_live_job(
+    connection: Connection, team_id: int, job_id: int, *, lock: bool = False
+) -> Job:
+    job = await read_job(connection, team_id, job_id, lock=lock)
+    if job.deleted_at:
+        raise NotFound(f"the job {format_job_id(job_id)} has been deleted")
+    return job
+
+
 async def lock_jobs(connection: Connection, team_id: int, job_ids: Sequence[int]) -> list[Job]:
     """Those that exist and are not deleted."""
     rows = await connection.fetch(

@@ -5,13 +5,11 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple
 
-from tickwell.model.errors import NotFound
 from tickwell.model.freeze import Freeze, present_or_next
-from tickwell.model.ids import format_job_id
 from tickwell.model.job import Job
 from tickwell.store.cluster.reading import Buckets, within
 from tickwell.store.db.database import Connection, read_clock
-from tickwell.store.jobs.definitions import JOB_COLUMNS, read_job
+from tickwell.store.jobs.definitions import JOB_COLUMNS, read_live_job
 from tickwell.store.jobs.labels import is_rare, labelled, rarest_first
 from tickwell.store.jobs.sizes import first_page
 from tickwell.store.runs.frozen import freezes_of
@@ -170,9 +168,7 @@ async def _by_label(
 
 
 async def show_job(connection: Connection, team_id: int, job_id: int) -> ShownJob:
-    job = await read_job(connection, team_id, job_id)
-    if job.deleted_at:
-        raise NotFound(f"the job {format_job_id(job_id)} has been deleted")
+    job = await read_live_job(connection, team_id, job_id)
     return (await show_jobs(connection, [job]))[0]
 
 

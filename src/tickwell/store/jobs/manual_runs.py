@@ -6,8 +6,8 @@ Each function that writes needs a transaction.
 from collections.abc import Sequence
 from datetime import datetime
 
-from tickwell.model.errors import NotFound, OverLimit
-from tickwell.model.ids import RunKey, format_job_id
+from tickwell.model.errors import OverLimit
+from tickwell.model.ids import RunKey
 from tickwell.model.job import Job
 from tickwell.model.reruns import free_instant
 from tickwell.model.ticks import NewRun, new_run, patient_run
@@ -25,15 +25,6 @@ _IN_SECONDS = """
 """
 
 
-async def read_live_job(
-    connection: Connection, team_id: int, job_id: int, *, lock: bool = False
-) -> Job:
-    job = await definitions.read_job(connection, team_id, job_id, lock=lock)
-    if job.deleted_at:
-        raise NotFound(f"the job {format_job_id(job_id)} has been deleted")
-    return job
-
-
 async def run_now(
     connection: Connection,
     team_id: int,
@@ -41,7 +32,7 @@ async def run_now(
     now: datetime | None = None,
     args: str | None = None,
 ) -> RunKey:
-    job = await read_live_job(connection, team_id, job_id, lock=True)
+    job = await definitions.read_live_job(connection, team_id, job_id, lock=True)
     now = now or await read_clock(connection)
     second = now.replace(microsecond=0)
     taken = await _taken(connection, job_id, [second])
@@ -52,7 +43,7 @@ async def run_now(
 
 async def lock_for_reruns(connection: Connection, team_id: int, job_id: int) -> Job:
     await partitions.hold_days(connection)
-    return await read_live_job(connection, team_id, job_id, lock=True)
+    return await definitions.read_live_job(connection, team_id, job_id, lock=True)
 
 
 async def rerun(
