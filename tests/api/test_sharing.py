@@ -6,6 +6,7 @@ import json
 import random
 import time
 import weakref
+from types import SimpleNamespace
 
 import pytest
 
@@ -150,6 +151,30 @@ async def test_a_request_of_many_short_steps_overtakes_anothers_long_ones():
 
     assert len(long_steps) < 40  # and not three in each of its forty passes
     assert all(task.cancelled() for task in others)
+
+
+@pytest.mark.parametrize(("gone_for_s", "rests"), [(0.5, [0.5]), (2, [])])
+async def test_a_team_rests_only_while_another_is_about(monkeypatch, gone_for_s, rests):
+    loop_time, clock, rested = LoopTime(), SimpleNamespace(now=0), []
+    clock.monotonic = clock.thread_time = lambda: clock.now
+
+    async def rest(seconds):
+        rested.append(round(seconds / 0.01, 2))
+        clock.now += seconds
+
+    async def steps(*lengths):
+        for length in lengths:
+            clock.now += length
+            await asyncio.sleep(0)
+
+    monkeypatch.setattr(sharing, "time", clock)
+    monkeypatch.setattr(sharing, "asyncio", SimpleNamespace(sleep=rest))
+    await loop_time.metered("other", steps())
+    await loop_time.metered("busy", steps())
+    clock.now += gone_for_s
+    await loop_time.metered("busy", steps(0.01))
+
+    assert rested == rests  # as shares of the step
 
 
 async def test_what_large_requests_leave_in_cycles_does_not_pile_up():

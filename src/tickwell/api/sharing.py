@@ -23,7 +23,8 @@ _LARGE_ANSWER = 256 * 1024
 _READ_WITHIN_S = 20
 _LONG_STEP_S = 0.002
 _REST_PER_COST = 0.5
-_COMPANY_S = 60
+_COMPANY_S = 1
+"""After another team's latest step. Resting can halve the speed of a team's batches."""
 _COLLECT_AFTER_BYTES = 4 << 20
 
 
@@ -78,9 +79,6 @@ class LoopTime:
     @types.coroutine
     def metered(self, team: Hashable, work: Coroutine[Any, Any, None]) -> Generator[Any, Any, None]:
         """Await `work`, timing each of its steps. A team that is alone here never rests."""
-        if self._latest_team not in (None, team):
-            self._company_until = time.monotonic() + _COMPANY_S
-        self._latest_team = team
         thrown: BaseException | None = None
         while True:
             try:
@@ -102,7 +100,11 @@ class LoopTime:
                 thrown = error
 
     def _charge(self, team: Hashable, cost_s: float) -> None:
-        if cost_s > _LONG_STEP_S and (now := time.monotonic()) < self._company_until:
+        now = time.monotonic()
+        if self._latest_team not in (None, team):
+            self._company_until = now + _COMPANY_S
+        self._latest_team = team
+        if cost_s > _LONG_STEP_S and now < self._company_until:
             self._rest_until[team] = now + cost_s * _REST_PER_COST
 
     def _rest_s(self, team: Hashable) -> float:
