@@ -1,7 +1,7 @@
 import asyncio
 from functools import partial
 
-from tests.support.api import ok, open_api, refused
+from tests.support.api import ok, open_api, refused, serving
 from tests.support.world import key_of
 from tickwell.logs.quota import store_within_quota
 from tickwell.logs.writer import LogWriter
@@ -59,6 +59,27 @@ async def test_following_shows_lines_as_they_come_and_ends_with_the_attempt(api,
     assert [line async for line in lines] == [b"two\n"]
     log_url = ok(await api.admin.get("/v1/runs"))["runs"][0]["log_url"]
     assert (await api.admin.get(log_url)).content == b"one\ntwo\n"
+
+
+async def test_following_ends_when_the_token_is_revoked(api, settings, world):
+    lease = await start_command(world)
+    writer = api.context.logs.writer(key_of(lease), 1)
+    tokens = "/v1/teams/default/tokens"
+
+    async with serving(settings) as admin:
+        issued = ok(await admin.post(tokens, json={"role": "viewer"}), 201)
+        headers = {"Authorization": f"Bearer {issued['token']}"}
+        async with admin.stream("GET", f"{logs_of(lease)}?follow=true", headers=headers) as reply:
+            lines = reply.aiter_lines()
+            await writer.write(b"before\n")
+            assert await anext(lines) == "before"
+            ok(await admin.delete(f"{tokens}/{issued['token_id']}"), 204)
+            await writer.write(b"after\n")
+            await writer.close()
+            await world.finish(lease)
+            (last,) = [line async for line in lines if line]
+
+    assert "has been revoked" in last
 
 
 async def test_following_a_queued_run_waits_for_its_next_attempt(api, world):

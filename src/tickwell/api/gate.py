@@ -64,7 +64,9 @@ class Gate:
                 key = scope["attempt"] = self._admit_receiver(headers)
                 sharer = "receivers", key.run.job_id
             else:
-                caller = scope["caller"] = await self._admit(headers)
+                identify = scope["identify"] = partial(self._identify, headers)
+                caller = scope["caller"] = await identify()
+                self._count(caller.token_id)
                 # A team's batches must not cost its agents their leases.
                 sharer = caller.team.team_id, scope["path"].startswith(_AGENT_ROUTES)
                 if caller.expires_soon_at:
@@ -94,11 +96,9 @@ class Gate:
             receive = _replaying(body, receive)
         await self._app(scope, receive, send)
 
-    async def _admit(self, headers: dict[bytes, bytes]) -> Caller:
+    async def _identify(self, headers: dict[bytes, bytes]) -> Caller:
         team = headers.get(b"tickwell-team", b"").decode(errors="replace")
-        caller = await authenticate(self._context, _bearer(headers), team)
-        self._count(caller.token_id)
-        return caller
+        return await authenticate(self._context, _bearer(headers), team)
 
     def _admit_receiver(self, headers: dict[bytes, bytes]) -> AttemptKey:
         if not (key := self._context.attempt_tokens.read(_bearer(headers))):

@@ -1,13 +1,17 @@
 """The routes of runs and their logs."""
 
+from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Request
 from fastapi.responses import PlainTextResponse, StreamingResponse
 from pydantic import BaseModel, Field
 
 from tickwell.api.dependencies import AppContext, Editor, KeyHeader, Reader
+from tickwell.model.errors import Unavailable
 from tickwell.model.values import Input
+from tickwell.service.caller import Unauthenticated
 from tickwell.service.runs import control, dead, history, logs, manual
 from tickwell.service.views import RunDetail
 
@@ -102,8 +106,25 @@ async def get_run(context: AppContext, caller: Reader, run_id: str) -> RunDetail
 
 @router.get("/runs/{run_id}/logs", response_class=PlainTextResponse)
 async def read_log(
-    context: AppContext, caller: Reader, run_id: str, choice: Annotated[LogChoice, Query()]
+    context: AppContext,
+    request: Request,
+    caller: Reader,
+    run_id: str,
+    choice: Annotated[LogChoice, Query()],
 ) -> StreamingResponse:
     """What a container or command printed, or the start of a callback's reply."""
     chunks = await logs.open_log(context, caller, run_id, choice.attempt, choice.follow)
+    if choice.follow:
+        chunks = _while_admitted(request, chunks)
     return StreamingResponse(chunks, headers=_LOG_HEADERS, media_type="text/plain")
+
+
+async def _while_admitted(request: Request, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """A log may go on for days, so it ends when its reader's token does."""
+    try:
+        async for chunk in chunks:
+            with suppress(Unavailable):  # following goes on through a failover
+                await request.scope["identify"]()
+            yield chunk
+    except Unauthenticated as error:
+        yield f"\n[tickwell: {error}]\n".encode()
