@@ -15,7 +15,7 @@ from tickwell_client.errors import (
 )
 from tickwell_client.issuer import Issuer
 from tickwell_client.limits import Limit
-from tickwell_client.monitoring import Forecast, LimitUse, Status
+from tickwell_client.monitoring import Forecast, Status
 from tickwell_client.pod_templates import PodTemplate
 from tickwell_client.records import (
     AlertTrial,
@@ -61,7 +61,6 @@ __all__ = [
     "Job",
     "JobFields",
     "Limit",
-    "LimitUse",
     "Move",
     "NewToken",
     "NotFound",

@@ -15,6 +15,7 @@ from typing import Any, Self
 import httpx
 
 from tickwell_client.config import LOOPBACK
+from tickwell_client.errors import Invalid
 
 log = logging.getLogger("tickwell")
 
@@ -45,7 +46,7 @@ class Reporter:
         found = {name.lower(): value for name, value in headers.items()}
         url, token = url or found.get("tickwell-attempt-url"), found.get("tickwell-attempt-token")
         if not url or not token:
-            raise ValueError("This callback cannot report back: set reports_back in its target")
+            raise Invalid("This callback cannot report back: set reports_back in its target")
         self.stop = threading.Event()
         """Set once the run is cancelled or replaced, or the attempt is over."""
         self.recorded = False

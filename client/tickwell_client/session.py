@@ -152,16 +152,17 @@ class Session(Generic[W]):
         for name, value in headers.items():
             if not re.fullmatch(r"[!-~]([ -~]*[!-~])?", value):
                 raise Invalid(f"The {name} must be one line of ASCII, with no space around it")
+        query = {
+            name: value.isoformat() if isinstance(value, datetime) else value
+            for name, value in params.items()
+            if value is not None
+        }
         try:
             return self.wire.http.build_request(
                 method,
                 path,
                 content=None if body is None else json.dumps(body, default=_as_json),
-                params={
-                    name: value.isoformat() if isinstance(value, datetime) else value
-                    for name, value in params.items()
-                    if value is not None
-                },
+                params=httpx.URL(path).params.merge(query),  # httpx would drop the path's own
                 headers={
                     **headers,
                     **({} if body is None else {"Content-Type": "application/json"}),
@@ -229,6 +230,8 @@ def _as_json(value: object) -> object:
         return value.isoformat()
     if isinstance(value, timedelta):
         return value.total_seconds()
+    if isinstance(value, Mapping):
+        return dict(value)
     raise TypeError(f"A {type(value).__name__} cannot be sent as JSON")
 
 

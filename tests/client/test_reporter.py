@@ -9,7 +9,7 @@ from tests.support.proxy import Proxy, Trap
 from tests.support.waiting import eventually
 from tests.support.world import URL
 from tickwell.targets.attempt_tokens import AttemptTokens
-from tickwell_client import Reporter
+from tickwell_client import Reporter, TickwellError
 
 
 @pytest.fixture
@@ -127,5 +127,5 @@ async def test_it_gives_up_on_an_api_that_stays_away(link, headers):
 
 
 def test_a_callback_that_does_not_report_back_is_named_as_the_cause():
-    with pytest.raises(ValueError, match="set reports_back"):
+    with pytest.raises(TickwellError, match="set reports_back"):
         Reporter({"webhook-id": "run_1"})

@@ -4,6 +4,7 @@ import json
 import ssl
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
+from types import MappingProxyType
 
 import pytest
 import trustme
@@ -225,3 +226,20 @@ def test_a_ca_file_that_cannot_be_used_is_named(receiver, tmp_path, monkeypatch,
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / name))
     with pytest.raises(Misconfigured, match="SSL_CERT_FILE"):
         Client(receiver.url(), "a-token")
+
+
+def test_a_query_in_the_path_is_sent_beside_the_params(client, receiver, script):
+    whole = "/v1/jobs?label=a%3D1&label=b%3D2&limit=5"
+    script(whole, answer({}))
+
+    client.request("GET", "/v1/jobs?label=a%3D1&label=b%3D2", params={"limit": 5})
+
+    assert [each.path for each in receiver.requests] == [whole]
+
+
+def test_any_mapping_can_be_sent(client, receiver, script):
+    script("/v1/jobs:delete", answer({"deleted": 1}))
+
+    client.jobs.delete_many(labels=MappingProxyType({"customer": "acme"}))
+
+    assert json.loads(receiver.requests[0].body)["labels"] == {"customer": "acme"}

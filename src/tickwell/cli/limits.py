@@ -11,7 +11,8 @@ from tickwell.cli.output import print_table, span
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from tickwell_client import Client, Limit, LimitUse
+    from tickwell_client import Client, Limit
+    from tickwell_client.monitoring import LimitUse
 
 app = Commands()
 
