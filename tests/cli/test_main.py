@@ -29,6 +29,12 @@ def test_every_listed_command_loads(tickwell, name):
     assert f"Usage: tickwell {name}" in tickwell(f"{name} --help").out
 
 
+def test_a_restore_refuses_two_databases_for_one_shard(tickwell):
+    shards = "--shard east=postgresql://127.0.0.1:9/a --shard east=postgresql://127.0.0.1:9/b"
+
+    assert "two URLs for one name" in tickwell(f"restore none.backup {shards}", status=1).err
+
+
 def test_a_mistyped_command_gets_a_suggestion(tickwell):
     assert "Did you mean 'jobs'" in tickwell("job list", status=2).err
 

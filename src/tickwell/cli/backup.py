@@ -55,6 +55,8 @@ def restore(
     if not all("=" in pair.partition("://")[0] for pair in shard or []):
         raise Invalid("--shard takes NAME=URL")
     shard_urls = dict(pair.split("=", 1) for pair in shard or [])
+    if len(shard_urls) < len(set(shard or [])):
+        raise Invalid("--shard gives two URLs for one name: give each shard one")
     done = restore_backup(server_settings(data_dir), file, shard_urls, paused=paused)
 
     when = "resumed" if paused else "Tickwell starts"
