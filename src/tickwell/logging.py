@@ -26,6 +26,12 @@ class _Stderr:
             sys.stderr.flush()
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    """asyncpg abandons a future when a connection is lost as it opens. Its user hears of that."""
+    abandoned = str(record.msg).startswith("Future exception was never retrieved")
+    return not (abandoned and record.exc_info and isinstance(record.exc_info[1], ConnectionError))
+
+
 def configure_logging(settings: Settings) -> None:
     stamps: list[Processor] = [
         structlog.processors.add_log_level,
@@ -45,6 +51,7 @@ def configure_logging(settings: Settings) -> None:
 
     # Below a warning, libraries log URLs, and those may hold credentials.
     handler = logging.StreamHandler()
+    handler.addFilter(_is_news)
     handler.setFormatter(
         structlog.stdlib.ProcessorFormatter(
             foreign_pre_chain=stamps,
