@@ -191,6 +191,7 @@ def test_the_grace_period_follows_the_drain(render):
         ({"settings": {"TICKWELL_PUBLIC_URL": "cron.example.com"}}, "TICKWELL_PUBLIC_URL"),
         ({"settings": {"TICKWELL_SECRET_KEY": "hunter2"}}, "TICKWELL_SECRET_KEY is secret"),
         ({"settings": {"TICKWELL_ETCD_URLS": ["http://me:hunter2@etcd"]}}, "URLS is secret"),
+        ({"settings": {"TICKWELL_HEARTBEAT_URL": "https://hc.test/hunter2"}}, "URL is secret"),
         ({"workers": {"replicas": 3}}, "workers"),
         ({"worker": {"replica": 3}}, "replica"),
         ({"pods": {"securityContext": {"runAsUser": 0}}}, "runAsUser"),

@@ -59,7 +59,7 @@ spec:
 {{- define "tickwell.settings" -}}
 {{- $env := list -}}
 {{- range $name, $value := . -}}
-  {{- $secretName := regexMatch "(_DATABASE_URL|_TOKEN|_SECRET|_SECRET_KEYS?|_SECRET_ACCESS_KEY|PASSWORD)$" $name -}}
+  {{- $secretName := regexMatch "(_DATABASE_URL|_HEARTBEAT_URL|_TOKEN|_SECRET|_SECRET_KEYS?|_SECRET_ACCESS_KEY|PASSWORD)$" $name -}}
   {{- if or $secretName (regexMatch "://[^/@]*:[^/@]*@" (toString $value)) -}}
     {{- fail (printf "%s is secret, and anyone who may list Pods can read `settings`. Put it in a Secret: see `secrets`, `envFrom` and `agent.token` in values.yaml" $name) -}}
   {{- end -}}
