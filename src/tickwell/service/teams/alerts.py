@@ -5,7 +5,7 @@ from pydantic import BaseModel, Field
 from tickwell.alerts.endpoints import send_test
 from tickwell.service.caller import Caller
 from tickwell.service.context import Context
-from tickwell.service.teams.teams import require_own
+from tickwell.service.teams.teams import read_own_team
 from tickwell.store.alerts import deliveries
 from tickwell.store.teams import teams
 
@@ -28,8 +28,5 @@ async def try_alert_urls(context: Context, caller: Caller, name: str) -> AlertTr
 
 
 async def count_undelivered(context: Context, caller: Caller, name: str) -> int:
-    caller.require_reader()
-    require_own(caller, name)
-    async with context.cluster.home.connection() as home:
-        team = await teams.read_team(home, name)
-        return (await deliveries.count_undelivered(home)).get(team.team_id, 0)
+    team = await read_own_team(context, caller, name)
+    return (await context.cluster.home.run(deliveries.count_undelivered)).get(team.team_id, 0)

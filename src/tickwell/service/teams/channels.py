@@ -8,17 +8,16 @@ from tickwell.alerts.endpoints import MAX_URL_LENGTH, check_url, masked, send_te
 from tickwell.model.errors import OverLimit
 from tickwell.model.ids import BUCKETS
 from tickwell.model.names import check_name, looked_up, no_such
-from tickwell.model.team import Team
 from tickwell.model.values import Input, example
 from tickwell.service.caller import Caller
 from tickwell.service.context import Context
 from tickwell.service.paging import Page, Paging
 from tickwell.service.teams.alerts import AlertTrial
-from tickwell.service.teams.teams import require_own
+from tickwell.service.teams.teams import read_own_team
 from tickwell.store.cluster.writing import ClusterTransaction, transact_on
 from tickwell.store.db.database import Connection
 from tickwell.store.jobs import references
-from tickwell.store.teams import channels, events, teams
+from tickwell.store.teams import channels, events
 from tickwell.store.teams.channels import Channel
 
 MAX_CHANNELS = 100
@@ -46,7 +45,7 @@ async def put_channel(
     context: Context, caller: Caller, team_name: str, name: str, spec: ChannelSpec
 ) -> ChannelView:
     caller.require_admin()
-    team, cipher = await _team(context, caller, team_name), context.cluster.cipher
+    team, cipher = await read_own_team(context, caller, team_name), context.cluster.cipher
     check_name(name)
     await check_url(spec.url, "url")
 
@@ -84,7 +83,7 @@ async def try_channel(context: Context, caller: Caller, team_name: str, name: st
 
 async def delete_channel(context: Context, caller: Caller, team_name: str, name: str) -> None:
     caller.require_admin()
-    team = await _team(context, caller, team_name)
+    team = await read_own_team(context, caller, team_name)
     looked_up("channel", name)
 
     async def work(tx: ClusterTransaction) -> None:
@@ -94,15 +93,8 @@ async def delete_channel(context: Context, caller: Caller, team_name: str, name:
     await transact_on(context.cluster, range(BUCKETS), work)
 
 
-async def _team(context: Context, caller: Caller, name: str) -> Team:
-    caller.require_reader()
-    require_own(caller, name)
-    cluster = context.cluster
-    return (await cluster.home.run(teams.read_stored_team, cluster.cipher, name)).team
-
-
 async def _channels(context: Context, caller: Caller, team_name: str) -> dict[str, Channel]:
-    team, cluster = await _team(context, caller, team_name), context.cluster
+    team, cluster = await read_own_team(context, caller, team_name), context.cluster
     return await cluster.home.run(channels.read_channels, cluster.cipher, team.team_id)
 
 

@@ -20,7 +20,7 @@ from tickwell.model.values import Input, JsonOf, example
 from tickwell.service.caller import Caller
 from tickwell.service.context import Context
 from tickwell.service.paging import Page, Paging
-from tickwell.service.teams.teams import require_own
+from tickwell.service.teams.teams import read_own_team
 from tickwell.store.cluster.upgrade import require_upgraded
 from tickwell.store.cluster.writing import ClusterTransaction, transact_on
 from tickwell.store.db.database import Connection
@@ -88,7 +88,7 @@ async def put_template(
 async def get_template(
     context: Context, caller: Caller, team_name: str, name: str
 ) -> PodTemplateView:
-    team_id = await _own_team(context, caller, team_name)
+    team_id = (await read_own_team(context, caller, team_name)).team_id
     for stored in await context.cluster.home.run(
         pod_templates.read_templates, team_id, [_possible(name)]
     ):
@@ -99,7 +99,7 @@ async def get_template(
 async def list_templates(
     context: Context, caller: Caller, team_name: str, paging: Paging
 ) -> PodTemplatePage:
-    team_id, home = await _own_team(context, caller, team_name), context.cluster.home
+    team_id, home = (await read_own_team(context, caller, team_name)).team_id, context.cluster.home
     after = context.cursors.place("pod_templates", paging) or ""
     names = [name for name in await home.run(pod_templates.list_names, team_id) if name > after]
     page, cursor = context.cursors.cut("pod_templates", paging, names, str)
@@ -117,12 +117,6 @@ async def delete_template(context: Context, caller: Caller, team_name: str, name
         await events.record(tx.home, caller.event("pod_template.deleted", name, team=team))
 
     await transact_on(context.cluster, range(BUCKETS), work)
-
-
-async def _own_team(context: Context, caller: Caller, name: str) -> int:
-    caller.require_reader()
-    require_own(caller, name)
-    return (await context.cluster.home.run(teams.read_team, name)).team_id
 
 
 def _possible(name: str) -> str:

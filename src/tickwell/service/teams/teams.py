@@ -224,6 +224,12 @@ async def rotate_signing_secret(
     return _signing_secret(await context.cluster.home.transact(work))
 
 
+async def read_own_team(context: Context, caller: Caller, name: str) -> Team:
+    caller.require_reader()
+    require_own(caller, name)
+    return await context.cluster.home.run(teams.read_team, name)
+
+
 def require_own(caller: Caller, name: str) -> None:
     if not caller.is_admin and name != caller.team.name:
         raise teams.no_such_team(name)
