@@ -23,7 +23,7 @@ from tickwell.service.refusals import BatchRefused, NameTaken, Refusals, check_a
 from tickwell.store.cluster.writing import ClusterTransaction, transact_on
 from tickwell.store.db.database import read_clock
 from tickwell.store.jobs import definitions, idempotency, quota
-from tickwell.store.jobs.idempotency import Reservation
+from tickwell.store.jobs.idempotency import KeyUse
 from tickwell.store.jobs.listing import read_creation_times
 from tickwell.store.jobs.sizes import in_pages
 from tickwell.store.teams import calendars, events
@@ -178,20 +178,20 @@ class _Creation:
         return answers, [job for job in fresh.values() if job.job_id in inserted]
 
     async def _assign_ids(self) -> tuple[list[int], set[int]]:
-        """An id for each order, and those that an earlier request had reserved."""
+        """An id for each order, and those that an earlier request was given."""
         serials = await definitions.take_serials(self.tx.home, len(self.orders))
         ids = [new_job_id(n, order.bucket) for n, order in zip(serials, self.orders, strict=True)]
         keyed = [(index, order.key, order) for index, order in enumerate(self.orders) if order.key]
-        wanted = {key: Reservation(order.fingerprint, ids[i]) for i, key, order in reversed(keyed)}
-        earlier = await idempotency.reserve(self.tx.home, self.team.team_id, "job", wanted)
+        wanted = {key: KeyUse(order.fingerprint, ids[i]) for i, key, order in reversed(keyed)}
+        earlier = await idempotency.take_keys(self.tx.home, self.team.team_id, "job", wanted)
         refusals = Refusals()
         for index, key, order in keyed:
-            reservation = earlier.get(key, wanted[key])
-            ids[index] = reservation.job_id
-            if reservation.fingerprint != order.fingerprint:
+            use = earlier.get(key, wanted[key])
+            ids[index] = use.job_id
+            if use.fingerprint != order.fingerprint:
                 refusals.errors[index] = key_reused()
         refusals.raise_any()
-        return ids, {reservation.job_id for reservation in earlier.values()}
+        return ids, {use.job_id for use in earlier.values()}
 
     async def _draft(
         self, ids: list[int], made_at: dict[int, datetime], now: datetime

@@ -28,7 +28,7 @@ from tickwell.store.cluster.writing import ClusterTransaction
 from tickwell.store.db.database import Connection, read_clock
 from tickwell.store.jobs import definitions, idempotency, manual_runs
 from tickwell.store.jobs.audit import read_revisions
-from tickwell.store.jobs.idempotency import Reservation
+from tickwell.store.jobs.idempotency import KeyUse
 from tickwell.store.runs.recalls import change_jobs
 from tickwell.store.teams import events
 
@@ -173,8 +173,8 @@ async def _asked_at(
     if not key:
         return now, False
     given = request.model_dump(exclude_none=True)
-    ours = Reservation(hashlib.sha256(to_json(given)).digest() if given else b"", job_id, now)
-    earlier = (await idempotency.reserve(tx.home, team_id, "run", {key: ours})).get(key)
+    ours = KeyUse(hashlib.sha256(to_json(given)).digest() if given else b"", job_id, now)
+    earlier = (await idempotency.take_keys(tx.home, team_id, "run", {key: ours})).get(key)
     if not (earlier and earlier.due_at):
         return now, False
     if earlier._replace(due_at=now) != ours:

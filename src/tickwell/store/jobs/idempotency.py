@@ -9,16 +9,18 @@ from tickwell.store.db.database import Connection, columns, delete_batch
 KEPT_FOR = timedelta(hours=24)
 
 
-class Reservation(NamedTuple):
+class KeyUse(NamedTuple):
+    """What a key stands for."""
+
     fingerprint: bytes
     """Of the request, to tell a repeat from another use of the key."""
     job_id: int
     due_at: datetime | None = None
 
 
-async def reserve(
-    home: Connection, team_id: int, makes: Literal["job", "run"], wanted: Mapping[str, Reservation]
-) -> dict[str, Reservation]:
+async def take_keys(
+    home: Connection, team_id: int, makes: Literal["job", "run"], wanted: Mapping[str, KeyUse]
+) -> dict[str, KeyUse]:
     """Take the keys that are free, and return what each of the others stands for.
 
     A request that is racing for a key is waited for.
@@ -48,7 +50,7 @@ async def reserve(
         """,
         *(team_id, makes, list(wanted.keys() - {row["key"] for row in taken})),
     )
-    return {row["key"]: Reservation(*row[1:]) for row in earlier}
+    return {row["key"]: KeyUse(*row[1:]) for row in earlier}
 
 
 async def prune(connection: Connection, before: datetime) -> int:
