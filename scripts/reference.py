@@ -20,29 +20,45 @@ NOTICE = "<!-- Written by `python -m scripts.reference` from {}. Edit that, not 
 CLI_INTRODUCTION = """\
 # The command line
 
-Commands that talk to a server find it through `TICKWELL_URL` and `TICKWELL_TOKEN`, or else the keys
-`url` and `token` of `$XDG_CONFIG_HOME/tickwell/config.toml` (by default under `~/.config`), which
-`tickwell serve` writes. `tickwell --install-completion` sets up your shell to complete commands,
-options and job names, and `tickwell --version` prints the release.
+Look up a command or an option here, or add `--help` to any command:
 
-| Convention | |
+    tickwell jobs create --help
+    tickwell --install-completion    # completes commands, options and job names in your shell
+    tickwell --version
+
+Commands find the server [as the Python client does](client.md#connecting). They share these rules:
+
+| Convention | Meaning |
 | --- | --- |
 | `JOB` | A job's name or id. A deleted job's history is found by its id |
 | `DURATION` | `90s`, `10m`, `1h30m`, `7d`; a bare number is seconds |
 | `TIME` | `now`, `in 10m`, `2h ago`, `2030-01-05 09:00` or RFC 3339. With no offset it is read in \
 the job's zone, and for `--since` and `--until` in UTC |
-| `--team NAME` | The team that the admin's token acts in; without it, `default` |
-| `--json` | Print JSON, with the API's field names. Use it in scripts: tables may change |
+| `[--team]` | The command takes `--team NAME`: the team that the admin's token acts in, or else \
+`default` |
+| `[--json]` | The command can print JSON, with the API's field names. Use it in scripts, because \
+tables may change |
 | Output | Results go to standard output; remarks, warnings and errors to standard error. Control \
 characters in names, errors and logs are spelled out, as in `\\x1b` |
 | Exit status | 0 for success, 1 for a failure or a refusal, 2 for a wrong command or option |
 """
 
+# The introduction explains these, so a command's usage line only names them.
+CONVENTIONS = {
+    ("JOB", "The job's name or id."),
+    ("--team NAME", "The team that the admin acts in."),
+    ("--json", "Print JSON."),
+}
+
 SETTINGS_INTRODUCTION = """\
 # Settings
 
-Every setting is an environment variable, read when a process starts. An empty one counts as unset,
-and a wrong one stops the process with a message that names it. A misspelt name gets a warning.
+To change a setting, set its environment variable and restart the process:
+
+    TICKWELL_RETENTION_DAYS=30 tickwell serve
+
+An empty variable counts as unset. A wrong value stops the process, with a message that names it,
+and a misspelt name gets a warning.
 Names that end in `_S` are seconds. The data folder is `$XDG_DATA_HOME/tickwell` by default, or else
 `~/.local/share/tickwell`.
 
@@ -66,7 +82,7 @@ def cli_page() -> str:
     for title, entries in SECTIONS.items():
         lines += [f"## {title}", ""]
         for name in entries:
-            lines += _describe(f"tickwell {name}", load_command(name))
+            lines += [f"### {name}", "", *_describe(name, load_command(name), {})]
     return "\n".join(lines)
 
 
@@ -84,25 +100,43 @@ def settings_page() -> str:
 PAGES = {"cli.md": cli_page, "settings.md": settings_page}
 
 
-def _describe(path: str, command: Any) -> Iterator[str]:
+def _describe(path: str, command: Any, explained: dict[tuple[str, str], str]) -> Iterator[str]:
+    """`explained` has the parameters met so far in this group, each with its first command."""
     if subcommands := getattr(command, "commands", None):
         for name, subcommand in subcommands.items():
-            yield from _describe(f"{path} {name}", subcommand)
+            yield from _describe(f"{path} {name}", subcommand, explained)
         return
     context = typer.Context(command)
-    usage = " ".join([path, *command.collect_usage_pieces(context)])
+    _options, *arguments = command.collect_usage_pieces(context)
+    usage = [re.sub(r"\{(.*)\}\.*", r"\1", argument) for argument in arguments]
+    rows: list[str] = []
+    repeated: dict[str, list[str]] = {}
+    for record in filter(None, (each.get_help_record(context) for each in command.params)):
+        form, meaning = parameter = _plain(*record)
+        option = re.search(r"--[\w-]+", form)
+        if parameter not in CONVENTIONS and parameter not in explained:
+            explained[parameter] = path
+            rows.append(f"- `{form}`: {_escaped(meaning)}")
+        elif option and parameter in CONVENTIONS:
+            usage.append(f"[{option[0]}]")
+        elif option:
+            repeated.setdefault(explained[parameter], []).append(f"`{option[0]}`")
+
     prose, _, examples = inspect.cleandoc(command.help).partition("\b\n")
-    yield from [f"### {path}", "", f"    {usage}", "", prose.strip(), ""]
+    yield from [f"**`{' '.join(['tickwell', path, *usage])}`**", "", prose.strip(), ""]
     if examples:
         yield from [*(f"    {line.strip()}" for line in examples.splitlines()), ""]
-    records = filter(None, (each.get_help_record(context) for each in command.params))
-    if rows := [_row(f"`{_form(form)}`", _escaped(meaning)) for form, meaning in records]:
-        yield from [_row("Argument or option", "Meaning"), _row("---", "---"), *rows, ""]
+    rows += [f"- As in `{first}`: {', '.join(options)}." for first, options in repeated.items()]
+    if rows:
+        yield from [*rows, ""]
 
 
-def _form(text: str) -> str:
-    """An option's type shows that it takes a value; an argument's says nothing."""
-    return text if text.startswith("-") else text.removesuffix(" <str>")
+def _plain(form: str, meaning: str) -> tuple[str, str]:
+    """Drops an argument's type, which says nothing, and `[required]`, which the usage shows."""
+    meaning = " ".join(meaning.split())
+    if form.startswith("-"):
+        return form, meaning
+    return form.partition(" <")[0], meaning.removesuffix(" [required]")
 
 
 def _docstrings_of_fields(model: type) -> dict[str, str]:
