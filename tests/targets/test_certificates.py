@@ -112,7 +112,7 @@ async def test_a_certificate_that_the_server_quotes_is_masked(send):
 
 async def test_a_herd_takes_turns_on_its_connections(call, url):
     team = credentials(CLIENT=issue("ours"))
-    *herd, stopped = [call.start(url, AUTH, team) for _ in range(50)]
+    *herd, stopped = [call.start(url, AUTH, team) for _ in range(400)]
     call.runner.stop(stopped)
     assert (await call.result(stopped)).outcome == "cancelled"
     answers = [(await call.result(each)).log.split() for each in herd]
@@ -125,7 +125,7 @@ async def test_a_slow_receiver_gets_as_many_connections_as_it_takes(call):
     AUTHORITY.issue_cert("127.0.0.1").configure_cert(context)
     with Receiver(tls=context) as slow:
         team = credentials(CLIENT=issue("ours"))
-        herd = [call.start(slow.url("/hold"), AUTH, team) for _ in range(30)]
+        herd = [call.start(slow.url("/hold"), AUTH, team) for _ in range(100)]
         await eventually(lambda: len(slow.requests) == len(herd))
         slow.released.set()
         assert {(await call.result(each)).outcome for each in herd} == {"succeeded"}

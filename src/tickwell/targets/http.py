@@ -30,10 +30,11 @@ from tickwell.targets.secrets import mask_text
 from tickwell.targets.transfer import Transfer
 from tickwell.trust import machine_ca_file
 
-# libcurl is polled, which costs less than a Python call for each change of each socket. Steps
-# come quickly while things happen, and slow down while all wait.
+# Sockets are polled in steps, which costs less than waking for each. Steps come quickly while
+# things happen, and slow down while all wait or when there are many to poll.
 _SHORTEST_PAUSE_S = 0.001
 _LONGEST_PAUSE_S = 0.02
+_PAUSE_PER_CALLBACK_S = 0.000_01
 
 
 class HttpRunner:
@@ -48,8 +49,8 @@ class HttpRunner:
         self._files = ExitStack()
         self._ca_bundle = self._files.enter_context(_ca_bundle(settings.ca_file))
         self._multis = Multis(slots)
-        self._lines = Lines()
         self._active: dict[int, Transfer] = {}
+        self._lines = Lines(self._active, self._is_opening)
         self._lacking_token: dict[int, asyncio.Task[None]] = {}
         self._token_requests: dict[Transfer, asyncio.Future[tuple[Result, bytes]]] = {}
         self._idle: list[Transfer] = []
@@ -94,21 +95,25 @@ class HttpRunner:
         )
 
     def _step(self) -> None:
-        rested, self._step_is_due = not self._step_is_due, False
+        self._step_is_due = False
         began, ended = time.monotonic(), 0
         try:
-            starting = self._lines.take(self._active, rested, began)
+            starting = self._lines.take(began)
             self._begin_all(starting)
             if (ended := self._collect()) or starting:
                 self._moved_at = began
         finally:
-            held_back = self._lines.any_awaiting_a_connection()
+            held_back = self._lines.any_held_back()
             if self._lines.any_free_to_go() or (held_back and ended):
                 self._schedule(0)
             elif self._active or self._token_requests or held_back:
-                quiet_s, cost_s = began - self._moved_at, time.monotonic() - began
-                pause_s = max(_SHORTEST_PAUSE_S, quiet_s / 4, cost_s if quiet_s else 0)
+                crowd_s = 0 if held_back else len(self._active) * _PAUSE_PER_CALLBACK_S
+                pause_s = max(_SHORTEST_PAUSE_S, (began - self._moved_at) / 4, crowd_s)
                 self._schedule(min(pause_s, _LONGEST_PAUSE_S))
+
+    def _is_opening(self, token: int) -> bool:
+        transfer = self._active.get(token)
+        return transfer.is_shaking_hands() if transfer else token in self._lacking_token
 
     def _begin_all(self, starting: list[Waiting]) -> None:
         now = int(time.time())

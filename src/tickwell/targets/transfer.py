@@ -49,6 +49,7 @@ class Transfer:
         self._proxy = proxy
         self._looking_up = looking_up
         self._heavy = False
+        self._tls = self._opening = False
         self.reply = b""
         """Its start, unmasked."""
         self._kept = LOG_BYTES
@@ -87,7 +88,7 @@ class Transfer:
         """The request is the attempt's callback, or one that is made for its sake."""
         method, url, headers, body, _ = request
         self.attempt, self.credentials, self.proof = attempt, credentials, proof
-        self.reply, self._received, self._denied = b"", 0, None
+        self.reply, self._received, self._denied, self._opening = b"", 0, None, False
         self._kept = _READ_BYTES if keep_reply else LOG_BYTES
         if proof.certificate is not self._certificate:
             self._present(proof.certificate)
@@ -102,12 +103,17 @@ class Transfer:
             self._set(pycurl.HTTPGET, True)
             self._set(pycurl.NOBODY, method == "HEAD")
             self._set(pycurl.CUSTOMREQUEST, method)
-            self._setup = setup
+            self._setup, self._tls = setup, url[:6].lower() == b"https:"
         self._heavy = len(attempt.target_json) > 1024 or bool(credentials.secrets)
         self._heavy |= len(body or b"") > 1024
         self._set(pycurl.HTTPHEADER, headers)
         if method not in ("GET", "HEAD"):
             self._set(pycurl.POSTFIELDS, body)
+
+    def is_shaking_hands(self) -> bool:
+        """It has begun a TLS connection, and cannot send yet."""
+        self._opening = self._opening and not self._get(pycurl.APPCONNECT_TIME)
+        return self._opening
 
     def let_go(self) -> Attempt:
         """A thousand idle handles must not each keep the last request that they sent."""
@@ -186,6 +192,7 @@ class Transfer:
         if not self._guard.permits(address.addr[0]):
             self._denied = address.addr[0]
             return pycurl.SOCKET_BAD
+        self._opening = self._tls
         try:
             return socket.socket(address.family, address.socktype, address.protocol)
         except OSError:
