@@ -5,9 +5,9 @@ has timed out. So a team that is taking them all gets the handle to itself, and 
 to a new one.
 """
 
+import select
 import time
 from collections import Counter, deque
-from dataclasses import dataclass, field
 
 import pycurl
 
@@ -17,13 +17,36 @@ _HANGS_AFTER_S = 0.1
 _MOST_HANGING = 10
 _ABANDONED_HANGS_S = 60
 _CLOSE_AFTER_S = 600
+_EVENTS = {
+    pycurl.POLL_NONE: 0,
+    pycurl.POLL_IN: select.POLLIN,
+    pycurl.POLL_OUT: select.POLLOUT,
+    pycurl.POLL_INOUT: select.POLLIN | select.POLLOUT,
+}
 
 
-@dataclass(eq=False, slots=True)
 class _Multi:
-    handle: pycurl.CurlMulti = field(default_factory=pycurl.CurlMulti)
-    transfers: int = 0
-    used_at: float = 0
+    """Only sockets that are ready are served: libcurl's own `perform` reads from every one."""
+
+    def __init__(self, connections: int) -> None:
+        self.transfers = 0
+        self.used_at = 0.0
+        self._sockets = select.poll()
+        self.handle = pycurl.CurlMulti()
+        self.handle.setopt(pycurl.M_MAXCONNECTS, connections)
+        self.handle.setopt(pycurl.M_SOCKETFUNCTION, self._watch)
+
+    def perform(self) -> None:
+        act = self.handle.socket_action
+        act(pycurl.SOCKET_TIMEOUT, 0)
+        for socket, _ in self._sockets.poll(0):
+            act(socket, 0)
+
+    def _watch(self, what: int, socket: int, *_: object) -> None:
+        if what == pycurl.POLL_REMOVE:
+            self._sockets.unregister(socket)
+        else:
+            self._sockets.register(socket, _EVENTS[what])
 
 
 class Multis:
@@ -31,7 +54,7 @@ class Multis:
         self.looking_up: dict[Transfer, float] = {}
         """Each transfer that awaits an address enters itself, with the time."""
         self._connections = connections
-        self._shared = self._new()
+        self._shared = _Multi(connections)
         self._own: dict[int, _Multi] = {}
         self._of: dict[Transfer, _Multi] = {}
         self._abandoned: deque[tuple[int, float]] = deque(maxlen=_MOST_HANGING)
@@ -58,7 +81,7 @@ class Multis:
         for team_id, multi in [(0, self._shared), *self._own.items()]:
             if multi.transfers:
                 multi.used_at = now
-                multi.handle.perform()
+                multi.perform()
                 _, its_done, its_failed = multi.handle.info_read()
                 done += its_done
                 failed += its_failed
@@ -70,11 +93,6 @@ class Multis:
         for multi in (self._shared, *self._own.values()):
             multi.handle.close()
 
-    def _new(self) -> _Multi:
-        multi = _Multi()
-        multi.handle.setopt(pycurl.M_MAXCONNECTS, self._connections)
-        return multi
-
     def _set_apart(self, now: float) -> None:
         while self._abandoned and self._abandoned[0][1] < now - _ABANDONED_HANGS_S:
             self._abandoned.popleft()
@@ -84,7 +102,7 @@ class Multis:
         if hanging.total() < _MOST_HANGING:
             return
         [(worst, _)] = hanging.most_common(1)
-        self._own[worst], self._shared = self._shared, self._new()
+        self._own[worst], self._shared = self._shared, _Multi(self._connections)
         self._own[worst].used_at = now
         self._own[worst].handle.setopt(pycurl.M_MAXCONNECTS, self._connections // 10 + 1)
         self._abandoned.clear()
