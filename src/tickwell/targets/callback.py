@@ -52,13 +52,14 @@ def build_request(attempt: Attempt, credentials: Credentials, now: int) -> Reque
         raise TickwellError("the team's signing secret cannot be decrypted: rotate it")
     signed = f"{run_id}.{now}.".encode() + body
     signatures = b" v1,".join([_sign(key, signed) for key in credentials.signing_keys])
+    # libcurl sends an entry verbatim, and spends much time on each, so ours are all one entry.
     own_headers = (
-        f"webhook-id: {run_id}\nwebhook-timestamp: {now}\nIdempotency-Key: {run_id}\n"
-        f"Tickwell-Job-Id: {job_id}\nTickwell-Due-At: {due_at}\n"
-        f"Tickwell-Attempt: {attempt.number}\nTickwell-Fence-Token: {attempt.fence_token}\n"
+        f"webhook-id: {run_id}\r\nwebhook-timestamp: {now}\r\nIdempotency-Key: {run_id}\r\n"
+        f"Tickwell-Job-Id: {job_id}\r\nTickwell-Due-At: {due_at}\r\n"
+        f"Tickwell-Attempt: {attempt.number}\r\nTickwell-Fence-Token: {attempt.fence_token}\r\n"
         "webhook-signature: v1,"
     ).encode() + signatures
-    return Request(method, url, headers + own_headers.split(b"\n"), body, auth)
+    return Request(method, url, [*headers, own_headers], body, auth)
 
 
 def prepared(attempt: Attempt, credentials: Credentials, second: int) -> Credentials:
