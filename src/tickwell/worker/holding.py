@@ -21,9 +21,9 @@ CHECK_IN_S = 0.1
 # An attempt that lasts longer becomes an ordinary one, which can be seen and stopped.
 _BRIEF_S = 1
 # History waits for the end of the burst, but not for longer than this.
-_FOLD_WITHIN = timedelta(seconds=5)
-# Nothing else is begun so shortly before a reservation's second.
-_CLEAR_S = 0.06
+_FOLD_WITHIN = timedelta(seconds=10)
+# Around a reservation's second, nothing that can wait is begun.
+_CLEAR_BEFORE_S, _CLEAR_AFTER_S = 0.06, 0.35
 _SPARE_SLOTS = 0.1
 
 
@@ -56,7 +56,7 @@ class Holder:
         """Check in if it is time, and do one step more. Says how long to sleep."""
         if time.monotonic() >= self._checked_at + CHECK_IN_S or self._due_in_s() <= 0:
             await self.check_in()
-        if self._due_in_s() > _CLEAR_S and (await self.settle_one() or await self.reserve_one()):
+        if self._has_time() and (await self.settle_one() or await self.reserve_one()):
             return 0
         if not self._loans:
             return self._reserver.idle_s()
@@ -135,6 +135,14 @@ class Holder:
         ]
         now = self._now()
         return (min(coming) - now).total_seconds() if coming and now else math.inf
+
+    def _has_time(self) -> bool:
+        """Somebody may be waiting for a reservation that was withdrawn."""
+        held, lately = self._held.values(), time.monotonic() - _CLEAR_AFTER_S
+        just_begun = any((each.due_since or -math.inf) > lately for each in held)
+        return self._due_in_s() > _CLEAR_BEFORE_S and (
+            not just_begun or any(each.withdrawn for each in held)
+        )
 
     def _requests(self) -> list[LoanRequest]:
         """The worker's slots are divided as a claim would, among these teams and any others."""

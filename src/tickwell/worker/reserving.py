@@ -1,6 +1,7 @@
 """Reserving a worker's share of the crowded seconds ahead, and making their requests ready."""
 
 import math
+import random
 import time
 from collections import deque
 from collections.abc import Callable, Collection
@@ -85,9 +86,9 @@ class Reserver:
                 each.withdraw()
         if bool(outlook.crowds) and await self._cluster.home.run(upgrade.is_steady):
             await self._credentials.refresh({crowd.team_id for crowd in outlook.crowds})
-            self._crowds += (
-                each for each in outlook.crowds if each.team_id in self._credentials.known
-            )
+            known = [each for each in outlook.crowds if each.team_id in self._credentials.known]
+            random.shuffle(known)  # or all workers would reach for the same runs
+            self._crowds += sorted(known, key=lambda each: (each.due_at, -each.priority))
 
     def _room(self, due_at: datetime, held: Collection[Reservation]) -> float:
         """How many more runs of that second are this worker's to take."""
