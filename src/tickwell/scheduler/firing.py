@@ -22,13 +22,16 @@ log = structlog.get_logger()
 
 BATCH = 1000
 POLL_S = 1
-_PHASE_S = 0.5
+_PHASE_S = 0.4
 
 # A second in which this many jobs are due is a herd. Its runs are made earlier than others', so
 # that all are queued in time even if firing manages no more than the rate below.
 _HERD = 2000
 _SURE_RATE = 4000
 _HERD_SIGHT = timedelta(minutes=5)
+# Spotting them reads every job in sight, so with many it is done less often.
+HERDS_EVERY_S = 4
+_REST_PER_COST, _MOST_REST_S = 100, 20
 
 _NEGLECTED = timedelta(seconds=15)
 
@@ -41,7 +44,8 @@ class Firer:
         """When a pass last ended well, by the monotonic clock."""
         self._shard = shard
         self._buckets = buckets
-        self._herds: set[datetime] = set()
+        self._herds: dict[datetime, datetime] = {}
+        """By its second, when to begin on each."""
         self._last_team = 0
         self._since = EVER
 
@@ -52,13 +56,13 @@ class Firer:
         if not fired:
             # While an old snapshot is held, every tick fired since then is still in the index.
             self._since = now - _NEGLECTED
-        self._herds = {second for second in self._herds if second > now + LOOK_AHEAD}
-        for second in sorted(self._herds):
+        for second in sorted(second for second, begin in self._herds.items() if begin <= now):
             # One batch is planned here while the database writes the other.
             batches = (self._fire(self._buckets(), (second, second), now) for _ in range(2))
             if early := sum(await asyncio.gather(*batches)):
                 fired += early
                 break
+            del self._herds[second]
         self.worked_at = time.monotonic()
         if fired:
             return 0 if fired >= BATCH / 10 else POLL_S / 20
@@ -71,12 +75,13 @@ class Firer:
         fired = await self._fire(range(BUCKETS), (EVER, now - _NEGLECTED), now)
         return 0 if fired else None
 
-    async def spot_herds(self) -> None:
-        now = await self._shard.run(read_clock)
+    async def spot_herds(self) -> float:
+        began, now = time.monotonic(), await self._shard.run(read_clock)
         coming = await self._shard.run(firing.busy_seconds, now, now + _HERD_SIGHT, _HERD)
         for second, count in coming:
-            if second - now <= 2 * LOOK_AHEAD + timedelta(seconds=count / _SURE_RATE):
-                self._herds.add(second)
+            begin = second - 2 * LOOK_AHEAD - timedelta(seconds=count // _SURE_RATE)
+            self._herds[second] = min(begin, self._herds.get(second, begin))
+        return min(max(HERDS_EVERY_S, (time.monotonic() - began) * _REST_PER_COST), _MOST_REST_S)
 
     async def _fire(self, buckets: range, period: Period, now: datetime) -> int:
         """One batch of the jobs whose next tick is in the period. Returns how many advanced."""

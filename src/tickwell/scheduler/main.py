@@ -10,7 +10,7 @@ from tickwell.logs.store import LogStore
 from tickwell.loops import Loops, new_process_id
 from tickwell.scheduler.buckets import BucketShare
 from tickwell.scheduler.erasing import ERASE_EVERY_S, erase_due
-from tickwell.scheduler.firing import POLL_S, Firer
+from tickwell.scheduler.firing import HERDS_EVERY_S, POLL_S, Firer
 from tickwell.scheduler.isolation import TURNS_EVERY_S, give_turns
 from tickwell.scheduler.monitoring import start_monitoring
 from tickwell.scheduler.reaper import REAP_EVERY_S, STALLS_EVERY_S, Reaper
@@ -27,7 +27,6 @@ from tickwell.topology import follow_shards, open_cluster
 
 log = structlog.get_logger()
 
-_HERDS_EVERY_S = 4
 _NEGLECTED_EVERY_S = 5
 _MEND_EVERY_S = 15
 _FIRING_STALLED_S = 30
@@ -47,7 +46,7 @@ async def run_scheduler(settings: Settings, stop: asyncio.Event) -> None:
             retain = partial(retain_shard, shard, settings)
             loops.start("firing", firer.fire_due, every_s=POLL_S)
             loops.start("neglected", firer.fire_neglected, every_s=_NEGLECTED_EVERY_S)
-            loops.start("herds", firer.spot_herds, every_s=_HERDS_EVERY_S)
+            loops.start("herds", firer.spot_herds, every_s=HERDS_EVERY_S)
             loops.start("reaper", reaper.reap, every_s=REAP_EVERY_S)
             loops.start("loans", reaper.end_loans, every_s=REAP_EVERY_S)
             loops.start("stalls", reaper.end_stalls, every_s=STALLS_EVERY_S)

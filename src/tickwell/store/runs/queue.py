@@ -1,7 +1,9 @@
 """Putting runs on the queue, and taking off those that will not start."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
+from itertools import accumulate, chain
 from typing import get_args
 
 from tickwell.model.ids import RunKey
@@ -52,23 +54,29 @@ async def enqueue(
     attempts: int = 0,
     retried_at: datetime | None = None,
 ) -> None:
-    if runs:
-        await connection.execute(
-            f"""
-            INSERT INTO tickwell.queue (
-                job_id, due_at, team_id, trigger, ready_at, expires_at, grace_until, review_at,
-                priority, pool, kind, overlap, paused, limit_name, limit_key, freeze_id, asked_at,
-                attempt, retried_at, state
-            )
-            SELECT *, $18::integer, $19::timestamptz, {WAITING} FROM unnest(
-                $1::bigint[], $2::timestamptz[], $3::integer[], $4::text[], $5::timestamptz[],
-                $6::timestamptz[], $7::timestamptz[], $8::timestamptz[], $9::smallint[],
-                $10::text[], $11::text[], $12::text[], $13::boolean[], $14::text[], $15::text[],
-                $16::bigint[], $17::timestamptz[]
-            ) AS run ({", ".join(NewRun._fields)})
-            """,
-            *(*columns(runs), attempts, retried_at),
-        )
+    """Runs that differ only in their job, as a herd's do, are described once."""
+    alike: defaultdict[tuple[object, ...], list[int]] = defaultdict(list)
+    for run in runs:
+        alike[run[1:]].append(run.job_id)
+    if not alike:
+        return
+    bounds = list(accumulate(map(len, alike.values()), initial=0))
+    shared = ", ".join(NewRun._fields[1:])
+    await connection.execute(
+        f"""
+        INSERT INTO tickwell.queue (job_id, {shared}, attempt, retried_at, state)
+        SELECT unnest(($1::bigint[])[before + 1:last]), {shared},
+               $20::integer, $21::timestamptz, {WAITING}
+        FROM unnest(
+            $2::timestamptz[], $3::integer[], $4::text[], $5::timestamptz[], $6::timestamptz[],
+            $7::timestamptz[], $8::timestamptz[], $9::smallint[], $10::text[], $11::text[],
+            $12::text[], $13::boolean[], $14::text[], $15::text[], $16::bigint[],
+            $17::timestamptz[], $18::integer[], $19::integer[]
+        ) AS run ({shared}, before, last)
+        """,
+        list(chain.from_iterable(alike.values())),
+        *(*columns(alike), bounds[:-1], bounds[1:], attempts, retried_at),
+    )
 
 
 async def skip(connection: Connection, keys: Sequence[RunKey], reason: SkipReason) -> None:
