@@ -15,6 +15,7 @@ import httpx
 import psutil
 
 from tests.support.processes import Processes, free_port
+from tickwell.store.jobs.definitions import JOB_COLUMNS
 
 _ADMIN_TOKEN = "admin-token-of-the-benchmarks-0123456789"
 _BATCH = 1000
@@ -81,6 +82,17 @@ class Rig:
         jobs = iter(jobs)
         with ThreadPoolExecutor(2) as threads:
             list(threads.map(send, iter(lambda: list(itertools.islice(jobs, _BATCH)), [])))
+
+    def multiply(self, times):
+        """Copy every job in SQL, which is quicker than the API, until there are so many of each."""
+        own = {"job_id": "nextval('tickwell.job_serials') * 1024 + floor(random() * 1024)::integer"}
+        values = ", ".join(own.get(name.strip('"'), name) for name in JOB_COLUMNS.split(", "))
+        self.sql(
+            f"""
+            INSERT INTO tickwell.jobs ({JOB_COLUMNS})
+            SELECT {values} FROM tickwell.jobs, generate_series(2, {times}) ORDER BY team_id
+            """
+        )
 
     def sql(self, query, *args):
         async def fetch():

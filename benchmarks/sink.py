@@ -92,7 +92,11 @@ class Sink:
         return self._pipe.recv()
 
 
-class _Connection(asyncio.Protocol):
+class _Connection(asyncio.BufferedProtocol):
+    """A plain Protocol has each read of TLS allocate 256 kB, which doubles this process's work."""
+
+    _buffer = memoryview(bytearray(2**16))
+
     def __init__(self, records):
         self._records = records
         self._partial = b""
@@ -101,8 +105,11 @@ class _Connection(asyncio.Protocol):
         self._records[b"connections"].append(time.time())
         self._transport = transport
 
-    def data_received(self, data):
-        data, self._partial = self._partial + data, b""
+    def get_buffer(self, _):
+        return self._buffer
+
+    def buffer_updated(self, size):
+        data, self._partial = self._partial + self._buffer[:size], b""
         head, blank, body = data.partition(b"\r\n\r\n")
         if not blank or len(body) < int(_header(head, b"Content-Length: ")):
             self._partial = data

@@ -70,13 +70,13 @@ def main():
     parser.add_argument("--retention", type=float, help="drop a million old runs at this minute")
     parser.add_argument("--roomy", action="store_true", help="caps and workers for a whole second")
     options = parser.parse_args()
-    workers = max(2, options.rate // 1000) if options.roomy else 2
+    workers = max(2, options.rate // 1500) if options.roomy else 2
     cap = {"max_concurrent": 2 * options.rate // _TEAMS} if options.roomy else {}
 
     with Sink() as sink, Rig(workers) as rig:
         if options.retention:
             fill_oldest_day(rig, 1_000_000)
-        start = int(time.time() + 8 + options.rate / 55)
+        start = int(time.time() + 12 + options.rate / 400)
         period = {
             "start_at": datetime.fromtimestamp(start, UTC).isoformat(),
             "end_at": datetime.fromtimestamp(start + options.minutes * 60 - 1, UTC).isoformat(),
@@ -84,10 +84,11 @@ def main():
         say(f"creating {options.rate * 60:,} jobs, each due once a minute")
         for number in range(_TEAMS):
             jobs = (
-                {"schedule": f"{n % 60} * * * * *", "target": sink.url("/slow"), **period}
-                for n in range(options.rate * 60 // _TEAMS)
+                {"schedule": f"{second} * * * * *", "target": sink.url("/slow"), **period}
+                for second in range(60)
             )
             rig.create(rig.team(f"team-{number}", **cap), jobs)
+        rig.multiply(options.rate // _TEAMS)
         assert time.time() < start - 1, "creating the jobs took too long"
 
         if options.snapshot:
