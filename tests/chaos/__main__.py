@@ -32,6 +32,7 @@ def read_plan():
     add("--faults", type=positive(int), default=Plan.faults, help="how many (%(default)s)")
     add("--duration", type=positive(float), help="seconds to spread them over (1.9 for each)")
     add("--rate", type=positive(float), default=Plan.rate, help="ticks a second (%(default)s)")
+    add("--flood", type=positive(int), default=0, help="more jobs, due together every 10 s")
     add("--only", nargs="+", metavar="KIND", help=f"names or patterns of: {', '.join(FAULTS)}")
     add("--leases", choices=["etcd", "postgres"], default="etcd", help="of buckets (%(default)s)")
     add("--shards", type=positive(int), default=Plan.shards, help="databases (%(default)s)")
@@ -47,6 +48,7 @@ def read_plan():
         faults=flags.faults,
         duration_s=flags.duration or flags.faults * Plan.duration_s / Plan.faults,
         rate=flags.rate,
+        flood=flags.flood,
         kinds=tuple(kind for kind in FAULTS if any(fnmatch.fnmatch(kind, p) for p in patterns)),
         etcd=flags.leases == "etcd",
         shards=flags.shards,
@@ -56,6 +58,7 @@ def read_plan():
 
 
 def main():
+    sys.setswitchinterval(0.001)  # every proxy is a thread here, and waits behind the receiver's
     plan, began = read_plan(), time.monotonic()
     folder = Path(tempfile.mkdtemp(prefix="tickwell-chaos-"))
 

@@ -29,6 +29,8 @@ class Plan:
     duration_s: float = 380
     rate: float = 280
     """Ticks a second of the steady jobs."""
+    flood: int = 0
+    """Further jobs, all due together every ten seconds."""
     kinds: tuple[str, ...] = tuple(FAULTS)
     etcd: bool = True
     shards: int = 1
@@ -82,7 +84,8 @@ def play(plan, folder, say=lambda _: None):
         receiver.reporting_url = installation.start_receivers(receiver.port)
         installation.spread_over(plan.shards)
         api = installation.api
-        users = [User(team, api, receiver, history, plan.seed, plan.rate / 2) for team in CAPS]
+        load = plan.rate / 2, plan.flood
+        users = [User(team, api, receiver, history, plan.seed, *load) for team in CAPS]
         nemesis = Nemesis(installation, plan.seed, plan.kinds, say)
         with RunningCounts([pair.url() for pair in installation.databases.values()]) as counts:
             with _at_work(users):

@@ -15,13 +15,15 @@ from tests.chaos.installation import AGENT_POOL, LEASE_S
 from tests.chaos.limits import HERD_CAP, LIMITS
 from tests.support.deployment import stamp
 
-CAPS = {"ants": 200, "bees": 200, "capped": 5, "herd": HERD_CAP}
+CAPS = {"ants": 200, "bees": 200, "capped": 5, "herd": HERD_CAP, "flood": 100}
+"""The herd's receiver takes its time, which shows the cap. The flood's answers at once."""
 AGENTS = {"ants": 2, "bees": 1}
 """Their pools have the same name."""
 
 _PERIODS = (1, 1, 2, 3, 5)
 # Enough in one second for workers to reserve them, also when three shards divide them.
 _HERD, _HERD_PERIOD = 240, 10
+_HERD_TEAMS = ("herd", "flood")
 _ONE_OFF_SHARE = 0.05
 _BETWEEN_ACTIONS_S = 0.2
 _BETWEEN_FREEZES_S = 15
@@ -35,14 +37,15 @@ _REPORTING = {"heartbeat_s": LEASE_S, "max_retries": 100, "retry_backoff_s": 0.0
 
 
 class User:
-    def __init__(self, team, api, receiver, history, seed, rate):
-        """`rate` is this team's ticks a second. The capped team has a load of its own."""
+    def __init__(self, team, api, receiver, history, seed, rate, flood):
+        """`rate` is a steady team's ticks a second, and `flood` the jobs of the team so named."""
         self._team = team
         self._api = api
         self._receiver = receiver
         self._history = history
         self._random = random.Random(f"{seed} {team}")
-        self._rate = 0 if team in ("capped", "herd") else rate
+        self._rate = rate if team in AGENTS else 0
+        self._flood = flood
         self._numbers = itertools.count()
         self._restless = []
         self._freezes = defaultdict(list)
@@ -57,8 +60,11 @@ class User:
         if self._team == "capped":
             self._restless = self._create([self._cron("brief") for _ in range(12)])
             return
-        if self._team == "herd":
-            self._create([self._cron("crowding") for _ in range(_HERD)])
+        if self._team in _HERD_TEAMS:
+            manner, size = (
+                ("crowding", _HERD) if self._team == "herd" else ("flooding", self._flood)
+            )
+            self._create([self._cron(manner) for _ in range(size)])
             self._restless = self._create([self._cron(manner) for manner in _MANNERS * 4])
             return
         steady, rate = [self._draft("command", Every(3, 0), pool=pool) for pool in _POOLS], 0
@@ -81,7 +87,8 @@ class User:
     def work(self, done):
         actions = [self._pause, self._edit, self._cancel, self._replace, self._move_one_off]
         actions.append(self._freeze)
-        while not done.wait(_BETWEEN_ACTIONS_S):
+        # A change recalls reserved runs, so a restless flood would hardly ever keep any.
+        while not done.wait(_BETWEEN_ACTIONS_S * (25 if self._team == "flood" else 1)):
             self._make_one_offs()
             self._random.choices(actions, weights=[3, 3, 4, 1, 2, 1])[0]()
             self._resume(longer_than_s=self._random.uniform(0.5, 12))
@@ -188,7 +195,7 @@ class User:
 
     def _schedule(self, overlap):
         """Runs that go one at a time must be able to keep up."""
-        if self._team == "herd":
+        if self._team in _HERD_TEAMS:
             return Every(
                 self._random.choice((1, 2)) * _HERD_PERIOD if self._restless else _HERD_PERIOD, 0
             )

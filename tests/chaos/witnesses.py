@@ -34,7 +34,7 @@ class LoggingReceiver(Receiver):
     _HOLDS = (
         *(("quick", 0, 0), ("flaky", 0, 0), ("brief", 0.15, 0.15), ("slow", 1.5, 3)),
         *(("begun", 0, 0), ("paced", 0, 0), ("narrow", NARROW_HOLD_S, NARROW_HOLD_S)),
-        ("crowding", NARROW_HOLD_S, NARROW_HOLD_S),
+        *(("crowding", NARROW_HOLD_S, NARROW_HOLD_S), ("flooding", 0, 0)),
     )
 
     def __init__(self, deliveries):
