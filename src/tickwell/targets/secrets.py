@@ -11,8 +11,9 @@ from threading import Lock
 from typing import NamedTuple
 from urllib.parse import quote
 
-from ahocorasick_rs import BytesAhoCorasick, Implementation
 from cachetools import LRUCache, cached
+
+from tickwell.targets.search import search_for
 
 MASK = b"***"
 
@@ -85,15 +86,14 @@ class _Index:
     def __init__(self, values: tuple[str, ...]) -> None:
         self._spellings = sorted({each for value in values for each in _spellings_of(value)})
         self._heads = sorted({each[:_HEAD] for each in self._spellings})
-        self._search = BytesAhoCorasick(self._heads, implementation=Implementation.ContiguousNFA)
+        self._search = search_for(self._heads)
         self.longest = max(map(len, self._spellings), default=0)
         size = sum(map(len, self._spellings)) + _BYTES_PER_STATE * sum(map(len, self._heads))
         self.size = min(size + 4096, _CACHED_BYTES)  # The cache would not keep a larger one.
 
     def heads_in(self, data: bytes) -> list[tuple[int, int]]:
         """From each place at which one starts, the longest; in order."""
-        matches = self._search.find_matches_as_indexes(data, overlapping=True)
-        return sorted({start: end for _, start, end in matches}.items())
+        return sorted(dict(self._search(data)).items())
 
     def start_of_possible_head(self, data: bytes) -> int:
         heads = self._heads
