@@ -43,7 +43,8 @@ def _body(theirs: Part) -> str:
     """As in any protobuf's JSON, base64 of either alphabet, with or without its padding."""
     encoded = "".join(theirs.text("body").split()).rstrip("=")
     try:
-        data = base64.b64decode(encoded + "=" * (-len(encoded) % 4), "-_", validate=True)
+        standard = encoded.replace("-", "+").replace("_", "/")
+        data = base64.b64decode(standard + "=" * (-len(encoded) % 4), validate=True)
     except ValueError:
         theirs.refuse("body", "must be base64, as gcloud prints it")
         return ""
