@@ -1,7 +1,7 @@
 """The two clients, with the calls that belong to no one resource."""
 
 from collections.abc import AsyncIterator, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Self
 
 from tickwell_client.calendars import Calendars
@@ -16,7 +16,7 @@ from tickwell_client.monitoring import Forecast, Status
 from tickwell_client.pod_templates import PodTemplates
 from tickwell_client.records import Event, Identity, Preview
 from tickwell_client.runs import Runs
-from tickwell_client.session import Session, W
+from tickwell_client.session import Session, W, seconds
 from tickwell_client.shards import Shards
 from tickwell_client.teams import Secrets, Teams, Tokens
 from tickwell_client.wires import Awaiting, Blocking
@@ -31,7 +31,7 @@ class _Calls(Resource[W]):
         token: str | None = None,
         *,
         team: str | None = None,
-        timeout_s: float = 30,
+        timeout_s: float | timedelta = 30,
         retries: int = 5,
     ) -> None:
         """`url` and `token` default to TICKWELL_URL and TICKWELL_TOKEN, then to the config file.
@@ -40,7 +40,7 @@ class _Calls(Resource[W]):
         """
         self.url, token = find_server(url, token)
         self.team = team
-        super().__init__(Session(self._wire, self.url, token, team, timeout_s, retries))
+        super().__init__(Session(self._wire, self.url, token, team, seconds(timeout_s), retries))
         self.jobs: Jobs[W] = Jobs(self._session)
         self.runs: Runs[W] = Runs(self._session, self.jobs)
         self.limits: Limits[W] = Limits(self._session)
@@ -107,11 +107,12 @@ class _Calls(Resource[W]):
         json: Any = None,
         params: Mapping[str, Any] | None = None,
         repeatable: bool = False,
-        timeout_s: float | None = None,
+        timeout_s: float | timedelta | None = None,
     ) -> Any:
         """Any route's JSON. Call a POST or PATCH `repeatable` if sending it twice does no harm."""
+        timeout = None if timeout_s is None else seconds(timeout_s)
         return await self._session.call(
-            method.upper(), path, body=json, params=params, repeatable=repeatable, timeout=timeout_s
+            method.upper(), path, body=json, params=params, repeatable=repeatable, timeout=timeout
         )
 
 

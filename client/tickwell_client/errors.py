@@ -17,7 +17,7 @@ class Invalid(TickwellError, ValueError):
 
 
 class Misconfigured(TickwellError):
-    """The URL, the token or a secret is missing or wrong."""
+    """The URL, the token or a secret is missing or wrong, or the client is in the wrong loop."""
 
 
 class ApiError(TickwellError):

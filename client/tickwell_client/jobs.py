@@ -8,7 +8,7 @@ from uuid import uuid4
 from tickwell_client.calls import Resource, call, listing
 from tickwell_client.ids import JOB_ID
 from tickwell_client.records import AppliedJob, Audit, CatchUp, Job, JobFields, Run
-from tickwell_client.session import W, segment
+from tickwell_client.session import W, segment, text
 
 _APPLY_TIMEOUT_S = 300
 _BULK_TIMEOUT_S = 3600
@@ -60,7 +60,7 @@ class Jobs(Resource[W]):
 
     @call
     async def get(self, job: str) -> Job:
-        path = f"/v1/jobs/{job}" if JOB_ID.fullmatch(job) else _path_by_name(job)
+        path = f"/v1/jobs/{job}" if _is_id(job) else _path_by_name(job)
         return Job.read(await self._session.call("GET", path))
 
     @listing
@@ -92,11 +92,12 @@ class Jobs(Resource[W]):
         self, job: str, *, if_match: str | None = None, **fields: Unpack[JobFields]
     ) -> Job:
         """Change the given fields. With `if_match`, raise `Stale` unless that is the job's ETag."""
+        condition = {"If-Match": text(if_match, "if_match, the job's etag,")} if if_match else None
         answer = await self._session.call(
             "PATCH",
             await self._path_by_id(job),
             body=fields,
-            headers={"If-Match": if_match} if if_match else None,
+            headers=condition,
             # A conditional edit that took effect would, sent again, be refused as stale.
             repeatable=not if_match,
         )
@@ -181,12 +182,16 @@ class Jobs(Resource[W]):
         return await self._id_of(job)
 
     async def _id_of(self, job: str) -> str:
-        if JOB_ID.fullmatch(job):
+        if _is_id(job):
             return job
         return Job.read(await self._session.call("GET", _path_by_name(job))).job_id
 
     async def _path_by_id(self, job: str) -> str:
         return f"/v1/jobs/{await self._id_of(job)}"
+
+
+def _is_id(job: str) -> bool:
+    return bool(JOB_ID.fullmatch(text(job, "A job's name or id")))
 
 
 def _path_by_name(name: str) -> str:

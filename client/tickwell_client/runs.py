@@ -1,14 +1,14 @@
 """`client.runs`."""
 
 from collections.abc import AsyncIterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from time import monotonic
 from typing import Any
 
 from tickwell_client.calls import Resource, call, listing
 from tickwell_client.jobs import Jobs
 from tickwell_client.records import Run
-from tickwell_client.session import Session, W, segment
+from tickwell_client.session import Session, W, seconds, segment
 
 _FIRST_POLL_S, _SLOWEST_POLL_S = 0.05, 1.0
 _BULK_TIMEOUT_S = 600
@@ -38,12 +38,12 @@ class Runs(Resource[W]):
         return await self._get(run_id)
 
     @call
-    async def wait(self, run_id: str, *, timeout_s: float | None = None) -> Run:
+    async def wait(self, run_id: str, *, timeout_s: float | timedelta | None = None) -> Run:
         """The run once it has ended, well or not. Raises `TimeoutError` if that takes too long."""
         started, pause_s = monotonic(), _FIRST_POLL_S
         while (run := await self._get(run_id)).state in ("queued", "running"):
-            if timeout_s is not None and monotonic() - started >= timeout_s:
-                raise TimeoutError(f"{run_id} is still {run.state} after {timeout_s:g} s")
+            if timeout_s is not None and monotonic() - started >= seconds(timeout_s):
+                raise TimeoutError(f"{run_id} is still {run.state} after {seconds(timeout_s):g} s")
             await self._session.wire.sleep(pause_s)
             pause_s = min(2 * pause_s, _SLOWEST_POLL_S)
         return run

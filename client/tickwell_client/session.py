@@ -150,7 +150,7 @@ class Session(Generic[W]):
         timeout: float | httpx.Timeout | None,
     ) -> httpx.Request:
         for name, value in headers.items():
-            if not re.fullmatch(r"[!-~]([ -~]*[!-~])?", value):
+            if not re.fullmatch(r"[!-~]([ -~]*[!-~])?", text(value, f"The {name}")):
                 raise Invalid(f"The {name} must be one line of ASCII, with no space around it")
         query = {
             name: value.isoformat() if isinstance(value, datetime) else value
@@ -193,11 +193,21 @@ class Session(Generic[W]):
         return ApiError(status, {"status": status, "detail": detail})
 
 
+def text(value: object, what: str) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{what} must be text, not {type(value).__name__}")
+    return value
+
+
+def seconds(length: float | timedelta) -> float:
+    return length.total_seconds() if isinstance(length, timedelta) else length
+
+
 def segment(name: str) -> str:
     """A name as one part of a path, whatever it holds."""
     if not name:
         raise Invalid("A name or id cannot be empty")
-    return quote(name, safe="", errors="backslashreplace").replace(".", "%2E")
+    return quote(text(name, "A name or id"), safe="", errors="backslashreplace").replace(".", "%2E")
 
 
 def _trusted_authorities() -> ssl.SSLContext:
@@ -236,10 +246,10 @@ def _as_json(value: object) -> object:
 
 
 def _retry_after_s(response: httpx.Response) -> float | None:
-    text = response.headers.get("Retry-After", "")
+    asked = response.headers.get("Retry-After", "")
     try:
-        if text.isdecimal():
-            return float(text)
-        return max(0.0, (parsedate_to_datetime(text) - datetime.now(UTC)).total_seconds())
+        if asked.isdecimal():
+            return float(asked)
+        return max(0.0, (parsedate_to_datetime(asked) - datetime.now(UTC)).total_seconds())
     except (ValueError, TypeError):
         return None

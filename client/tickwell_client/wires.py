@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 
 import httpx
 
+from tickwell_client.errors import Misconfigured
+
 T = TypeVar("T")
 
 
@@ -44,8 +46,22 @@ class Blocking:
 class Awaiting:
     def __init__(self, **options: Any) -> None:
         self.http = httpx.AsyncClient(**options)
+        self._loop: object = None
+
+    def _keep_to_one_loop(self) -> None:
+        """A connection of another loop would send the request, and only then fail."""
+        import asyncio  # slow to import, and loaded by whoever gets here
+
+        loop = asyncio.get_running_loop()
+        self._loop = self._loop or loop
+        if loop is not self._loop:
+            raise Misconfigured(
+                "This AsyncClient was first used in another event loop, so nothing was sent. "
+                "Make one for each loop, such as each `asyncio.run`, or use Client"
+            )
 
     async def send(self, request: httpx.Request, stream: bool) -> httpx.Response:
+        self._keep_to_one_loop()
         response = await self.http.send(request, stream=stream)
         if not response.is_success:
             await response.aread()
@@ -59,7 +75,7 @@ class Awaiting:
             await response.aclose()
 
     async def sleep(self, seconds: float) -> None:
-        import asyncio  # slow to import, and loaded by whoever gets here
+        import asyncio
 
         await asyncio.sleep(seconds)
 

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from tests.client.test_session import JOB_ID, RUN, RUN_ID, answer, refusal
-from tickwell_client import AsyncClient, Client, NotFound, Unreachable
+from tickwell_client import AsyncClient, Client, NotFound, TickwellError, Unreachable
 
 
 @pytest.fixture
@@ -62,3 +62,12 @@ async def test_the_blocking_client_works_inside_a_running_loop(receiver):
     receiver.routes["/v1/runs?limit=1000"] = lambda *_: answer({"runs": [RUN]})
     with Client(receiver.url(), "a-token") as blocking:
         assert [run.run_id for run in blocking.runs.list()] == [RUN_ID]
+
+
+async def test_a_call_from_another_loop_is_refused_unsent(client, receiver):
+    receiver.routes[f"/v1/runs/{RUN_ID}"] = lambda *_: answer(RUN)
+    await client.runs.get(RUN_ID)
+    with pytest.raises(TickwellError, match="another event loop"):
+        await asyncio.to_thread(asyncio.run, client.runs.cancel(RUN_ID))
+    assert len(receiver.requests) == 1
+    assert (await client.runs.get(RUN_ID)).run_id == RUN_ID

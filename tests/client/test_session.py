@@ -243,3 +243,27 @@ def test_any_mapping_can_be_sent(client, receiver, script):
     client.jobs.delete_many(labels=MappingProxyType({"customer": "acme"}))
 
     assert json.loads(receiver.requests[0].body)["labels"] == {"customer": "acme"}
+
+
+def test_a_timeout_may_be_a_timedelta(receiver, script):
+    script(f"/v1/runs/{RUN_ID}", answer(RUN))
+    with Client(receiver.url(), "a-token", timeout_s=timedelta(minutes=1)) as client:
+        assert client.request("GET", f"/v1/runs/{RUN_ID}", timeout_s=timedelta(minutes=1)) == RUN
+        with pytest.raises(TimeoutError, match=r"still queued after 0\.001 s"):
+            client.runs.wait(RUN_ID, timeout_s=timedelta(milliseconds=1))
+
+
+@pytest.mark.parametrize(
+    ("mistake", "words"),
+    [
+        (lambda client: client.jobs.get(None), "job's name or id must be text, not NoneType"),
+        (lambda client: client.jobs.pause(7), "job's name or id must be text, not int"),
+        (lambda client: client.runs.get(RUN), "name or id must be text, not dict"),
+        (lambda client: client.jobs.edit("report", if_match=2), "etag, must be text, not int"),
+        (lambda client: client.jobs.run(JOB_ID, idempotency_key=7), "Key must be text, not int"),
+    ],
+)
+def test_an_argument_that_is_not_text_is_named(client, receiver, mistake, words):
+    with pytest.raises(TypeError, match=words):
+        mistake(client)
+    assert not receiver.requests
