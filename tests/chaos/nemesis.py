@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tests.chaos.faults import FAULTS
 
-_AT_ONCE = 5
+_AT_ONCE = 8
 
 
 class Nemesis:

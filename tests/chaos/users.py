@@ -15,7 +15,7 @@ from tests.chaos.installation import AGENT_POOL, LEASE_S
 from tests.chaos.limits import HERD_CAP, LIMITS
 from tests.support.deployment import stamp
 
-CAPS = {"ants": 200, "bees": 200, "capped": 5, "herd": HERD_CAP, "flood": 100}
+CAPS = {"ants": 200, "bees": 200, "capped": 5, "herd": HERD_CAP, "flood": 1000}
 """The herd's receiver takes its time, which shows the cap. The flood's answers at once."""
 AGENTS = {"ants": 2, "bees": 1}
 """Their pools have the same name."""

@@ -3,17 +3,18 @@
 import asyncio
 import collections
 import contextlib
-import functools
+import json
 import sys
 import threading
 import time
 
 import asyncpg
+import httptools
+import uvloop
 
 from tests.chaos.history import Delivery
 from tests.chaos.limits import NARROW_HOLD_S
 from tests.support.deployment import unix
-from tests.support.receiver import Receiver
 
 # A command job: it prints, so that it needs the log store, and then calls as a callback would.
 _CALL_BACK = """
@@ -28,22 +29,35 @@ with socket.create_connection(("127.0.0.1", sys.argv[1])) as receiver:
 """
 
 
-class LoggingReceiver(Receiver):
-    # Seconds to hold a first attempt and a later one. A slow run's second attempt takes long, so
-    # that a thawed worker's stale result finds it still running.
-    _HOLDS = (
-        *(("quick", 0, 0), ("flaky", 0, 0), ("brief", 0.15, 0.15), ("slow", 1.5, 3)),
-        *(("begun", 0, 0), ("paced", 0, 0), ("narrow", NARROW_HOLD_S, NARROW_HOLD_S)),
-        *(("crowding", NARROW_HOLD_S, NARROW_HOLD_S), ("flooding", 0, 0)),
-    )
+# Seconds to hold a first attempt and a later one. A slow run's second attempt takes long, so that
+# a thawed worker's stale result finds it still running.
+_HOLDS = {
+    **dict.fromkeys(["narrow", "crowding"], (NARROW_HOLD_S, NARROW_HOLD_S)),
+    "brief": (0.15, 0.15),
+    "slow": (1.5, 3),
+}
+
+
+class LoggingReceiver:
+    """A request's path is its job's manner. One thread serves all, to keep up with a flood."""
 
     def __init__(self, deliveries):
-        super().__init__()
-        self.requests = collections.deque(maxlen=0)
         self.reporting_url = None
-        self._deliveries = deliveries
-        for manner, *holds in self._HOLDS:
-            self.routes[f"/{manner}"] = functools.partial(self._answer, *holds)
+        self._loop = uvloop.new_event_loop()
+        serve = self._loop.create_server(lambda: _Caller(deliveries), "127.0.0.1", 0, backlog=4096)
+        self._server = self._loop.run_until_complete(serve)
+        self.port = self._server.sockets[0].getsockname()[1]
+        self._thread = threading.Thread(target=self._loop.run_forever)
+
+    def __enter__(self):
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._server.close()
+        self._loop.close()
 
     def target(self, manner):
         if manner == "command":
@@ -51,17 +65,40 @@ class LoggingReceiver(Receiver):
             return {"type": "command", "command": command}
         if manner == "reporting":
             return {"type": "http", "url": self.reporting_url, "reports_back": True}
-        return self.url(f"/{manner}")
+        return f"http://127.0.0.1:{self.port}/{manner}"
 
-    def _answer(self, first_hold_s, later_hold_s, request, _):
-        facts = request.json
+
+class _Caller(asyncio.Protocol):
+    def __init__(self, deliveries):
+        self._deliveries = deliveries
+        self._path = self._body = b""
+        self.data_received = httptools.HttpRequestParser(self).feed_data
+
+    def connection_made(self, transport):
+        self._transport = transport
+
+    def on_url(self, part):
+        self._path += part
+
+    def on_body(self, part):
+        self._body += part
+
+    def on_message_complete(self):
+        manner, facts = self._path[1:].decode(), json.loads(self._body)
+        self._path = self._body = b""
         attempt, token = int(facts["attempt"]), int(facts["fence_token"])
-        accepted = attempt > 1 if request.path == "/flaky" else request.path != "/begun"
+        accepted = attempt > 1 if manner == "flaky" else manner != "begun"
         run = (facts["args"], facts["run_id"], unix(facts["due_at"]))
-        delivery = Delivery(request.at, *run, attempt, token, accepted)
-        self._deliveries.append(delivery)
-        time.sleep(first_hold_s if attempt == 1 else later_hold_s)
-        return 200 if accepted else 500, delivery.reply.encode(), {}
+        self._deliveries.append(delivery := Delivery(time.time(), *run, attempt, token, accepted))
+        self._answer(delivery, delivery.at + _HOLDS.get(manner, (0, 0))[attempt > 1])
+
+    def _answer(self, delivery, not_before):
+        if (left_s := not_before - time.time()) > 0:  # a busy loop's timers can be early
+            asyncio.get_running_loop().call_later(left_s, self._answer, delivery, not_before)
+        elif not self._transport.is_closing():
+            status, body = "200 OK" if delivery.accepted else "500 Flaky", delivery.reply
+            reply = f"HTTP/1.1 {status}\r\nContent-Length: {len(body)}\r\n\r\n{body}"
+            self._transport.write(reply.encode())
 
 
 class RunningCounts:
