@@ -118,8 +118,11 @@ async def test_a_quiet_team_is_in_the_first_batch_beside_a_herd(world, clock):
 async def test_a_herd_is_queued_earlier_than_other_ticks(world, clock):
     await world.create_many(2000, schedule=EACH_MINUTE)
     await world.create(schedule="59 * * * * *")
-    await clock.advance(50)
+    await clock.advance(49)
     await world.firer.spot_herds()
+    await world.fire()
+    assert await world.sql("SELECT FROM tickwell.queue") == []
+    await clock.advance(1)
     await world.fire()
     assert len(await world.sql("SELECT FROM tickwell.queue")) == 2000
 

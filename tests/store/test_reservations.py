@@ -64,6 +64,24 @@ async def answering(worker, call):
     return await task
 
 
+async def test_in_a_bursts_first_moments_only_a_recalled_reservation_is_settled(
+    world, clock, monkeypatch
+):
+    monkeypatch.setattr("tickwell.worker.holding._CLEAR_AFTER_S", 1000)
+    await herd(world)
+    worker = await holding(world)
+    await clock.advance(AHEAD_S)
+    worker.succeed(await worker.hold())
+    await worker.holder.check_in()
+    await worker.holder.hold()
+    assert await states(world) == {"reserved": 60}
+
+    await world.db.run(reservations.recall, 1, None)
+    await worker.holder.check_in()
+    await worker.holder.hold()
+    assert await states(world) == {}
+
+
 async def test_a_herd_is_reserved_started_on_time_and_recorded(world, clock, admin):
     jobs = await herd(world)
     worker = await holding(world)
