@@ -26,7 +26,10 @@ from tests.support.processes import TICKWELL
 from tests.support.world import World
 from tickwell.settings import Settings
 from tickwell.store.db import schema
+from tickwell.store.db.database import read_clock
 from tickwell.store.installation.migrate import migrate
+
+PUBLIC_URL = "https://tickwell.test"
 
 
 def migration_digests():
@@ -72,8 +75,51 @@ async def fill(api):
     return shop.token
 
 
+async def fill_further(api):
+    """A second team has what else can be stored. Returns the admin's answers about it, by path."""
+    groups = {"depot-eng": "owner"}
+    depot, own = await api.team("depot", allow_commands=True, groups=groups), "/v1/teams/depot"
+    now = await api.context.cluster.home.run(read_clock)
+    later, end = ((now + timedelta(days=days)).isoformat() for days in (30, 31))
+    pod = {"spec": {"serviceAccountName": "reports", "containers": [{"name": "main"}]}}
+    ok(await api.admin.put(f"{own}/pod-templates/reports", json=pod))
+    ok(await api.admin.put(f"{own}/channels/pager", json={"url": "json://127.0.0.1:9/pager"}))
+    agent = {"role": "agent", "pool": "agent:hosts", "expires_at": end}
+    ok(await api.admin.post(f"{own}/tokens", json=agent), 201)
+    ok(await depot.put("/v1/limits/partner", json={"concurrency": 2, "rate": 5}))
+    ok(await depot.put("/v1/calendars/office", json={"dates": [end[:10]], "weekend": ["SUN"]}))
+
+    auth = {"type": "oidc", "audience": "depot"}
+    signed = {"type": "http", "url": "https://127.0.0.1:9/", "auth": auth}
+    jobs = {
+        "limited": {
+            "limit": "partner",
+            "limit_key": "a",
+            "succeed_on": [200],
+            "labels": {"a": "1"},
+        },
+        "watched": {"succeed_within_s": 600, "alert_to": ["pager"], "calendar": "office"},
+        "long": {"target": signed | {"reports_back": True}, "heartbeat_s": 60},
+        "pod": {"target": {"type": "container", "image": "busybox", "template": "reports"}},
+        "host": {"target": {"type": "command", "command": "ls"}, "pool": "agent:hosts"},
+    }
+    for name, fields in jobs.items():
+        await create(depot, name=name, schedule="0 9 * * *", start_at=later, **fields)
+    freeze = {"labels": {"a": "1"}, "from": later, "until": end, "reason": "stocktaking"}
+    ok(await depot.post("/v1/freezes", json=freeze), 201)
+
+    paths = [f"{own}{part}" for part in ("", "/tokens", "/channels", "/pod-templates/reports")]
+    paths += ["/v1/jobs", "/v1/jobs?label=a=1", "/v1/jobs?search=atch", "/v1/freezes", "/v1/issuer"]
+    return await depot_answers(api, [*paths, "/v1/limits/partner", "/v1/calendars/office"])
+
+
+async def depot_answers(api, paths):
+    headers = {"Tickwell-Team": "depot"}
+    return {path: ok(await api.admin.get(path, headers=headers)) for path in paths}
+
+
 async def answers(api, token):
-    """What the API says about all that is stored, by path."""
+    """What the API says about the first team's jobs and runs, by path."""
     shop = api.with_token(token)
     runs, jobs = await walk(shop, "/v1/runs"), await walk(shop, "/v1/jobs")
     paths = ["/v1/jobs", "/v1/runs", "/v1/events", "/v1/secrets", "/v1/teams/shop"]
@@ -86,11 +132,13 @@ async def answers(api, token):
 
 
 async def record(url, folder):
-    settings = Settings(database_url=url, admin_token=ADMIN_TOKEN, secret_key=SECRET_KEY)
+    keys = {"admin_token": ADMIN_TOKEN, "secret_key": SECRET_KEY}
+    settings = Settings(database_url=url, public_url=PUBLIC_URL, **keys)
     await migrate(settings)
     async with open_api(settings) as api:
         token = await fill(api)
         stored = {"token": token, "migrations": migration_digests()}
+        stored["depot"] = await fill_further(api)
         stored["answers"] = await answers(api, token)
         lines = sorted(surface(ok(await api.anonymous.get("/openapi.json"))))
     dump = subprocess.check_output([binaries().path("pg_dump"), "--no-owner", url], text=True)

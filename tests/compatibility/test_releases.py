@@ -7,7 +7,13 @@ from ast import literal_eval
 
 import pytest
 
-from tests.compatibility.snapshot import RELEASES, answers, migration_digests
+from tests.compatibility.snapshot import (
+    PUBLIC_URL,
+    RELEASES,
+    answers,
+    depot_answers,
+    migration_digests,
+)
 from tests.compatibility.surface import surface
 from tests.conftest import ADMIN_TOKEN, SECRET_KEY
 from tests.support.api import ok, open_api
@@ -64,13 +70,15 @@ async def test_a_stored_database_opens_whole_and_goes_on(release, postgres, tmp_
         check=True,
     )
     keys = {"admin_token": ADMIN_TOKEN, "secret_key": SECRET_KEY}
-    settings = Settings(database_url=url, data_dir=tmp_path, **keys)
+    settings = Settings(database_url=url, data_dir=tmp_path, public_url=PUBLIC_URL, **keys)
     await migrate(settings)
 
     # The database brings its own clock, which stands where it was stored.
     async with open_api(settings) as api:
         present = await answers(api, stored["token"])
         assert as_known_to(stored["answers"], present) == stored["answers"]
+        depot = stored.get("depot", {})  # release 0.1.0 had none of it
+        assert as_known_to(depot, await depot_answers(api, depot)) == depot
 
         cluster = api.context.cluster
         [(_, shop)] = await cluster.home.run(read_credentials, cluster.cipher, [2])
