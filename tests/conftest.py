@@ -85,6 +85,8 @@ async def clock(cluster, monkeypatch):
     # While time stands still, no start under a limit is late, however busy the machine.
     monkeypatch.setattr("tickwell.store.runs.admission.ON_TIME_S", float("inf"))
     monkeypatch.setattr("tickwell.worker.admitting._START_WITHIN_S", float("inf"))
+    # Nor is a survey slow, after which the next would pass over old runs for up to a real second.
+    monkeypatch.setattr("tickwell.worker.survey._SLOW_S", float("inf"))
     return await Clock(cluster.home).install()
 
 

@@ -14,6 +14,8 @@ async def watch(world, monkeypatch):
     watch = SimpleNamespace(now=1000, full_s=0.05, short_s=0.001, kinds_of_survey=[], asking=False)
     watching, survey = Survey(world.db, "default"), lanes.survey
 
+    monkeypatch.setattr("tickwell.worker.survey._SLOW_S", 0.01)
+
     async def timed_survey(connection, pool, kinds, *start):
         if not watch.asking:  # a worker's own
             return await survey(connection, pool, kinds, *start)
