@@ -110,14 +110,15 @@ async def test_a_certificate_that_the_server_quotes_is_masked(send):
     assert (await send(issue("ours"), path="/quote")).log == b"***"
 
 
-async def test_a_herd_takes_turns_on_its_connections(call, url):
+async def test_a_herd_takes_turns_on_its_connections(call, url, monkeypatch):
+    monkeypatch.setattr("tickwell.targets.lines._FRESH_FOR_S", 1000)  # however slow the machine
     team = credentials(CLIENT=issue("ours"))
-    *herd, stopped = [call.start(url, AUTH, team) for _ in range(400)]
+    *herd, stopped = [call.start(url, AUTH, team) for _ in range(100)]
     call.runner.stop(stopped)
     assert (await call.result(stopped)).outcome == "cancelled"
     answers = [(await call.result(each)).log.split() for each in herd]
     assert {name for _, name in answers} == {b"ours"}
-    assert len({connection for connection, _ in answers}) < len(herd)
+    assert len({connection for connection, _ in answers}) <= 64
 
 
 async def test_a_slow_receiver_gets_as_many_connections_as_it_takes(call):
