@@ -24,6 +24,7 @@ from benchmarks.sink import Sink
 _ROLES = ("api", "scheduler", "worker")
 _CAP_BYTES = 1 << 30
 _CONNECTIONS = 4
+_PIECE = 1 << 20
 
 
 def client_of(rig, team):
@@ -75,12 +76,15 @@ class Neighbour:
         say(f"{name}: peak MB {self.phases[-1][3]}")
 
     def send(self, given):
-        body = given.encoded()
+        body = given.encoded() or b""
+        # In pieces: httpx copies the rest of a piece after every send, which costs quadratic time.
+        pieces = [body[start : start + _PIECE] for start in range(0, len(body), _PIECE)]
+        headers = {"Content-Length": str(len(body)), **(given.headers or {})}
 
         def once():
             began = time.time()
             reply = self._api.request(
-                "POST" if body else "GET", given.path, content=body, headers=given.headers
+                "POST" if body else "GET", given.path, content=pieces, headers=headers
             )
             right = reply.is_success if given.accepted else reply.status_code in (413, 422, 431)
             if not right:
