@@ -87,6 +87,7 @@ class _Index:
         self._spellings = sorted({each for value in values for each in _spellings_of(value)})
         self._heads = sorted({each[:_HEAD] for each in self._spellings})
         self._search = search_for(self._heads)
+        self._initials = {head[0] for head in self._heads}
         self.longest = max(map(len, self._spellings), default=0)
         size = sum(map(len, self._spellings)) + _BYTES_PER_STATE * sum(map(len, self._heads))
         self.size = min(size + 4096, _CACHED_BYTES)  # The cache would not keep a larger one.
@@ -98,6 +99,8 @@ class _Index:
     def start_of_possible_head(self, data: bytes) -> int:
         heads = self._heads
         for start in range(max(0, len(data) - min(_HEAD, self.longest) + 1), len(data)):
+            if data[start] not in self._initials:
+                continue
             ending = data[start:]
             place = bisect_left(heads, ending + b"\0")
             if place < len(heads) and heads[place].startswith(ending):
